@@ -1,0 +1,1 @@
+//! The Throughline engine: state, graphs, the step machine and its log.

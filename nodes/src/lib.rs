@@ -1,0 +1,1 @@
+//! Models, tools and the plan-confirm-execute nodes for Throughline.
