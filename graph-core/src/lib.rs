@@ -1,1 +1,65 @@
-//! The Throughline engine: state, graphs, the step machine and its log.
+//! The Throughline engine: state, graphs, the step machine and its log. Use it through the `throughline` crate.
+
+// The derive names its crate as users know it.
+extern crate self as throughline;
+
+mod ctx;
+mod decision;
+mod error;
+mod events;
+mod graph;
+mod json;
+mod log;
+mod machine;
+mod name;
+mod outcome;
+mod pause;
+mod run;
+mod state;
+pub mod storage;
+mod thread;
+mod timestamp;
+
+pub use ctx::{Ctx, RecordedStep, Step, did_not_happen};
+pub use decision::Decision;
+pub use error::{BoxError, Error, ErrorKind, Result};
+pub use events::{Event, EventKind, Events};
+pub use graph::{
+    Command, END, Edge, EdgeKind, Gate, Graph, IntoNode, Node, NodeShape, Policy, Retry, Route, START, Shape,
+    StateGraph, Target, dispatch,
+};
+pub use json::{Dynamic, Storable};
+pub use name::Name;
+use name::strings;
+pub use outcome::{Outcome, Paused, Status};
+pub use pause::{Approval, Cause, Doubt, Pause, PauseId, Question, Rejection, Side, WaitingGate};
+pub use run::Durability;
+pub use state::reducer::{self, Summable};
+pub use state::{Change, Input, Keyed, State, Update};
+pub use storage::{Memory, Query, Storage, ThreadInfo};
+pub use thread::{
+    Attached, Call, Checkpoint, CheckpointId, CheckpointKind, Detached, Edit, History, Parent, RunHandle,
+    SubgraphState, Thread, ThreadState,
+};
+pub use throughline_derive::State;
+pub use timestamp::Timestamp;
+
+/// Values attached to a thread, by which it can be found.
+pub type Metadata = std::collections::BTreeMap<String, serde_json::Value>;
+
+/// What most programs need.
+pub mod prelude {
+    pub use std::sync::Arc;
+
+    pub use crate::{
+        Cause, Command, Ctx, Decision, Durability, END, ErrorKind, EventKind, Gate, Graph, Keyed, Memory, Node,
+        Outcome, Policy, Query, Result, Retry, Route, START, State, StateGraph, Status, Storage, Thread, Update,
+        did_not_happen, dispatch,
+    };
+}
+
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::state::reducer::Reduce;
+    pub use crate::state::{Field, Initial, NoDefault, Visitor};
+}

@@ -1,0 +1,79 @@
+//! The builder methods of an update type.
+
+use proc_macro2::TokenStream;
+use quote::{format_ident, quote};
+use syn::ext::IdentExt;
+use syn::{GenericArgument, PathArguments, Type};
+
+use crate::field::{Field, Reducer};
+
+pub(crate) fn of(field: &Field) -> TokenStream {
+    let Field { ident, vis, ty, .. } = field;
+    let method = |verb: &str, doc: &str, parameter: TokenStream, call: TokenStream| {
+        let name = if verb.is_empty() { ident.clone() } else { format_ident!("{verb}_{ident}") };
+        let doc = format!("{doc} `{}`.", ident.unraw());
+        quote! {
+            #[doc = #doc]
+            #[inline]
+            #vis fn #name(mut self, value: #parameter) -> Self {
+                self.#ident.#call;
+                self
+            }
+        }
+    };
+    let (whole, item) = (accepting(ty), item_type(ty));
+    let one = accepting(&item);
+    let edit = quote!(::throughline::reducer::ListEdit);
+    let reducing = match field.reducer {
+        Reducer::Replace => return method("", "Replaces", whole, quote!(set(value.into()))),
+        Reducer::Append => vec![
+            method("push", "Appends an item to", one.clone(), quote!(push(value.into()))),
+            method(
+                "extend",
+                "Appends items to",
+                quote!(impl ::core::iter::IntoIterator<Item = #one>),
+                quote!(extend(value.into_iter().map(::core::convert::Into::into))),
+            ),
+        ],
+        Reducer::Add => vec![method("add", "Adds to", quote!(#ty), quote!(push(value)))],
+        Reducer::Merge => vec![method(
+            "merge",
+            "Inserts or replaces entries of",
+            quote!(impl ::core::iter::IntoIterator<Item = <#ty as ::core::iter::IntoIterator>::Item>),
+            quote!(push(value.into_iter().collect())),
+        )],
+        Reducer::ById => {
+            let id = quote!(impl ::core::convert::Into<<#item as ::throughline::Keyed>::Id>);
+            vec![
+                method("upsert", "Replaces by id, or appends, an item of", one, quote!(push(#edit::Upsert(value)))),
+                method("remove", "Removes by id an item of", id, quote!(push(#edit::Remove(value.into())))),
+            ]
+        }
+        Reducer::Custom(_) => {
+            vec![method("reduce", "Passes a value to the reducer of", whole.clone(), quote!(push(value.into())))]
+        }
+    };
+    let overwrite = method("overwrite", "Bypasses the reducer and replaces", whole, quote!(set(value.into())));
+    quote!(#(#reducing)* #overwrite)
+}
+
+/// Only strings get `impl Into`: on a number it would stop a literal from taking the field's type.
+fn accepting(ty: &Type) -> TokenStream {
+    match ty {
+        Type::Path(path) if path.path.segments.last().is_some_and(|last| last.ident == "String") => {
+            quote!(impl ::core::convert::Into<#ty>)
+        }
+        _ => quote!(#ty),
+    }
+}
+
+fn item_type(list: &Type) -> Type {
+    if let Type::Path(path) = list
+        && let Some(last) = path.path.segments.last().filter(|last| last.ident == "Vec")
+        && let PathArguments::AngleBracketed(arguments) = &last.arguments
+        && let Some(GenericArgument::Type(item)) = arguments.args.first()
+    {
+        return item.clone();
+    }
+    syn::parse_quote!(<#list as ::throughline::reducer::List>::Item)
+}

@@ -1,0 +1,87 @@
+//! Running a graph inside a node.
+
+use std::sync::Arc;
+
+use super::Ctx;
+use crate::error::error;
+use crate::log::{Path, Record};
+use crate::machine::Machine;
+use crate::run::{Halt, Place, drive};
+use crate::{Error, Graph, Input, Result, State};
+
+/// Each level takes some stack, so endless recursion must become an error first.
+const MAX_DEPTH: usize = 64;
+
+impl Ctx {
+    /// Runs `graph` as part of this task, and returns its final state.
+    ///
+    /// Its steps are recorded in this thread under `key`, and its gates and questions pause this thread and resume in
+    /// place. A rejection that it does not route is an error of the kind `Rejected`; passed on, it ends the whole run
+    /// as rejected. Graphs nest up to 64 deep.
+    ///
+    /// ```
+    /// # use throughline::prelude::*;
+    /// # #[derive(State, Clone, Default, serde::Serialize, serde::Deserialize)]
+    /// # struct Text { text: String }
+    /// # #[tokio::main] async fn main() -> Result<()> {
+    /// let shout = StateGraph::<Text>::new("shout")
+    ///     .add_node("upper", async |input: Arc<Text>| Ok(Text::update().text(input.text.to_uppercase())))
+    ///     .add_edge(START, "upper")
+    ///     .compile()?;
+    ///
+    /// async fn greet(_: Arc<Text>, ctx: Ctx, shout: Arc<Graph<Text>>) -> Result<TextUpdate> {
+    ///     let loud = ctx.call("greeting", &shout, Text::update().text("hello")).await?;
+    ///     Ok(Text::update().text(loud.text + "!"))
+    /// }
+    ///
+    /// let graph = StateGraph::new("greet").with_deps(shout).add_node("greet", greet).add_edge(START, "greet");
+    /// assert_eq!(graph.compile()?.invoke(Text::default()).await?.text, "HELLO!");
+    /// # Ok(()) }
+    /// ```
+    pub async fn call<C: State>(&self, key: &str, graph: &Graph<C>, input: impl Into<Input<C>>) -> Result<C> {
+        let (scope, path) = (&self.scope, self.take_key(key)?);
+        if scope.place.subgraph.len() >= MAX_DEPTH {
+            return Err(error!(InvalidInput, "graphs are nested more than {MAX_DEPTH} deep").into());
+        }
+        let place = Arc::new(Place {
+            run: scope.place.run.clone(),
+            path: path.clone(),
+            subgraph: scope.place.subgraph.iter().chain([&scope.node]).cloned().collect(),
+            parent: Some(scope.clone()),
+            recording: scope.recording,
+        });
+        let _running = scope.run(&path);
+        let mut machine = Box::new(enter(&place, graph, input.into())?);
+        if Box::pin(drive(&mut machine, &place)).await? == Halt::Waiting {
+            drop(machine);
+            return scope.wait(path).await;
+        }
+        place.run.journal.checkpoint().await?;
+        scope.hand_off(&machine.handoff);
+        Ok(Arc::unwrap_or_clone(machine.state))
+    }
+}
+
+/// Takes the graph up where it stood, or else starts it.
+fn enter<C: State>(place: &Place, graph: &Graph<C>, input: Input<C>) -> Result<Machine<C>, Error> {
+    let path = || Path::clone(&place.path);
+    let restored = place.with_book(|book| {
+        book.image()
+            .frame(&place.path)
+            .is_some()
+            .then(|| Machine::restore(graph.plan.clone(), book, path()))
+            .transpose()
+    })?;
+    if let Some(machine) = restored {
+        return Ok(machine);
+    }
+    let (mut state, update) = Machine::first_state(input)?;
+    let frame = place.recording.then(|| Machine::first_frame(&graph.plan, &mut state, &place.subgraph)).transpose()?;
+    let mut machine = Machine::new(graph.plan.clone(), path(), state, 0, place.recording);
+    machine.start(update)?;
+    // Together, since a frame without its first step would read as a graph that has finished.
+    let enter = frame.map(|frame| Record::Enter { path: path(), frame: Box::new(frame) });
+    place
+        .with_book(|book| enter.into_iter().chain(machine.take_records()).try_for_each(|record| book.write(record)))?;
+    Ok(machine)
+}

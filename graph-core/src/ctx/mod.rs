@@ -1,0 +1,96 @@
+//! What a node can do besides returning an update.
+
+mod ask;
+mod call;
+mod scope;
+mod step;
+
+use std::sync::Arc;
+
+pub(crate) use scope::Scope;
+use serde::Serialize;
+pub use step::{RecordedStep, Step, did_not_happen};
+
+use crate::events::Happening;
+use crate::log::Path;
+use crate::{Approval, Cause, Name};
+
+/// A task's handle on its run: it records steps, asks questions, calls graphs and sends events.
+///
+/// It is cheap to clone, and works until its task ends.
+#[derive(Clone)]
+pub struct Ctx {
+    scope: Arc<Scope>,
+    /// The recorded step that this handle was given to.
+    within: Option<Path>,
+}
+
+impl Ctx {
+    #[inline]
+    pub(crate) fn new(scope: Arc<Scope>) -> Self {
+        Self { scope, within: None }
+    }
+
+    /// The name of the running node.
+    pub fn node(&self) -> &str {
+        &self.scope.node
+    }
+
+    /// The thread's id, if the run has a thread.
+    pub fn thread(&self) -> Option<&str> {
+        self.scope.place.run.journal.ledger.as_ref().map(|ledger| ledger.thread.as_str())
+    }
+
+    /// The nodes that lead from the root graph to this node's graph.
+    pub fn path(&self) -> &[Name] {
+        &self.scope.place.subgraph
+    }
+
+    /// Which attempt this is under the node's retry policy, from 1.
+    pub fn attempt(&self) -> u32 {
+        self.scope.attempt
+    }
+
+    /// The error, rejection or timeout that routed here.
+    pub fn cause(&self) -> Option<&Cause> {
+        self.scope.cause.as_deref()
+    }
+
+    /// The approvals of this run, oldest first, each with what it showed. An edit, fork, copy or rollback voids them.
+    pub fn approvals(&self) -> Vec<Approval> {
+        self.scope.place.run.journal.read(|book| book.image().approvals.clone())
+    }
+
+    /// Whether anyone reads this run's events.
+    pub fn is_streaming(&self) -> bool {
+        self.scope.place.is_watched()
+    }
+
+    /// Sends a custom event to the run's stream, if it has one. Events are not stored, and are sent again when the
+    /// node starts again. A value with no JSON form is sent as null.
+    pub async fn emit(&self, value: impl Serialize) {
+        self.send(|| Happening::Custom(serde_json::to_value(value).unwrap_or_default())).await;
+    }
+
+    /// Sends a piece of a model's reply to the run's stream.
+    pub async fn emit_token(&self, text: impl Into<String>) {
+        self.send(|| Happening::Token(text.into())).await;
+    }
+
+    /// Tells the run's stream that a tool is being called.
+    pub async fn emit_tool_call(&self, name: &str, id: &str, arguments: &serde_json::Value) {
+        self.send(|| Happening::ToolCall { name: name.into(), id: id.into(), arguments: arguments.clone() }).await;
+    }
+
+    async fn send(&self, event: impl FnOnce() -> Happening) {
+        if self.is_streaming() {
+            self.scope.place.emit(Some((self.scope.node.clone(), self.scope.path())), event()).await;
+        }
+    }
+}
+
+impl std::fmt::Debug for Ctx {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Ctx").field("thread", &self.thread()).field("node", &self.node()).finish_non_exhaustive()
+    }
+}

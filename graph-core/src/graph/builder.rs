@@ -1,0 +1,232 @@
+//! Describing a graph.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::cache::Cache;
+use super::draft::{Draft, Link, Setting};
+use super::node::{Bound, InputType, Subgraph, payload};
+use super::plan::{Handler, NodePlan};
+use super::route::Payload;
+use crate::{Command, Error, Gate, Graph, Input, IntoNode, Name, Policy, Result, Route, State, Storable, dispatch};
+
+/// Builds a [`Graph`]. Calls can come in any order, and `compile` reports every defect at once.
+///
+/// `D` is the type of the dependencies that nodes can take beside the state.
+#[must_use = "call `compile` to get a graph"]
+pub struct StateGraph<S: State, D = ()> {
+    draft: Draft<S>,
+    deps: Arc<D>,
+}
+
+impl<S: State> StateGraph<S> {
+    /// Starts a graph. Threads record its name, and only a graph of that name can run them.
+    pub fn new(name: impl Into<Name>) -> Self {
+        Self { draft: Draft::new(name.into()), deps: Arc::new(()) }
+    }
+}
+
+fn names(names: impl IntoIterator<Item = impl Into<Name>>) -> Vec<Name> {
+    names.into_iter().map(Into::into).collect()
+}
+
+impl<S: State, D: Send + Sync + 'static> StateGraph<S, D> {
+    /// Gives the nodes added after this call a third argument, `Arc<E>`, for clients and pools. It is never stored.
+    pub fn with_deps<E>(self, deps: E) -> StateGraph<S, E> {
+        StateGraph { draft: self.draft, deps: Arc::new(deps) }
+    }
+
+    /// Adds a node that reads the state: an `async fn(Arc<S>, Ctx) -> Result<SUpdate>`, or any other [`IntoNode`].
+    pub fn add_node<Form: 'static>(self, name: impl Into<Name>, node: impl IntoNode<S, Arc<S>, D, Form>) -> Self {
+        self.add(name.into(), node, |state, _| state.clone(), None)
+    }
+
+    /// Adds a node that reads an input of its own, once for each [`dispatch`] or item of a `fan_out`.
+    pub fn add_worker<I: Storable, Form: 'static>(
+        self,
+        name: impl Into<Name>,
+        worker: impl IntoNode<S, I, D, Form>,
+    ) -> Self {
+        self.add(name.into(), worker, payload, Some(InputType::of::<I>()))
+    }
+
+    fn add<I, Form: 'static>(
+        mut self,
+        name: Name,
+        node: impl IntoNode<S, I, D, Form>,
+        select: impl Fn(&Arc<S>, Option<&dyn Payload>) -> I + Send + Sync + 'static,
+        input: Option<InputType>,
+    ) -> Self {
+        let runner = Bound { node, deps: self.deps.clone(), select, form: PhantomData };
+        self.draft.nodes.push(NodePlan::new(name, Box::new(runner), input));
+        self
+    }
+
+    /// Adds a graph as a node. `enter` makes its input, and `leave` turns its final state into this graph's update.
+    ///
+    /// It writes to its root's thread, and its gates and questions pause the root.
+    pub fn add_subgraph<C: State, In: Into<Input<C>>, R: Into<Command<S>>>(
+        self,
+        name: impl Into<Name>,
+        graph: Graph<C>,
+        enter: impl Fn(&S) -> In + Send + Sync + 'static,
+        leave: impl Fn(C) -> R + Send + Sync + 'static,
+    ) -> Self {
+        let (name, shape) = (name.into(), graph.plan.shape.clone());
+        let enter = move |state: Arc<S>| enter(&state).into();
+        self.add_node(&name, Subgraph { graph, enter, leave }).set(name, Setting::Subgraph(shape))
+    }
+
+    /// Adds a graph as a worker, which runs once for each dispatched input.
+    pub fn add_subgraph_worker<I: Storable, C: State, In: Into<Input<C>>, R: Into<Command<S>>>(
+        self,
+        name: impl Into<Name>,
+        graph: Graph<C>,
+        enter: impl Fn(I) -> In + Send + Sync + 'static,
+        leave: impl Fn(C) -> R + Send + Sync + 'static,
+    ) -> Self {
+        let (name, shape) = (name.into(), graph.plan.shape.clone());
+        let enter = move |input: I| enter(input).into();
+        self.add_worker::<I, _>(&name, Subgraph { graph, enter, leave }).set(name, Setting::Subgraph(shape))
+    }
+
+    /// Runs `to` in the step after `from`. Several edges from one node run in parallel.
+    pub fn add_edge(self, from: impl Into<Name>, to: impl Into<Name>) -> Self {
+        self.link(Link::Edge { from: from.into(), to: to.into() })
+    }
+
+    /// Adds an edge from each of `nodes` to the next.
+    pub fn add_sequence(self, nodes: impl IntoIterator<Item = impl Into<Name>>) -> Self {
+        names(nodes).windows(2).fold(self, |graph, pair| graph.add_edge(&pair[0], &pair[1]))
+    }
+
+    /// After `from`, which may be `START`, goes wherever `router` says: to one or more of `targets`.
+    ///
+    /// The router sees the step's starting state with its own node's update, and not those of parallel tasks.
+    pub fn add_conditional_edges<R: Into<Route>>(
+        self,
+        from: impl Into<Name>,
+        targets: impl IntoIterator<Item = impl Into<Name>>,
+        router: impl Fn(&S) -> R + Send + Sync + 'static,
+    ) -> Self {
+        let route = Box::new(move |state: &S| router(state).into());
+        self.link(Link::Router { from: from.into(), targets: names(targets), route, fan_out: None })
+    }
+
+    /// After `from`, runs `worker` once for each item, in parallel. Their updates merge in the order of the items.
+    ///
+    /// With no items, the run carries on along the worker's plain edges and joins.
+    pub fn fan_out<Items: IntoIterator<Item: Storable>>(
+        self,
+        from: impl Into<Name>,
+        worker: impl Into<Name>,
+        items: impl Fn(&S) -> Items + Send + Sync + 'static,
+    ) -> Self {
+        let worker = worker.into();
+        let (targets, fan_out) = (vec![worker.clone()], Some(InputType::of::<Items::Item>()));
+        let route =
+            Box::new(move |state: &S| items(state).into_iter().map(|item| dispatch(worker.clone(), item)).collect());
+        self.link(Link::Router { from: from.into(), targets, route, fan_out })
+    }
+
+    /// Runs `to` once all of `from` have finished, in whichever steps. A run that ends with only some of them fails.
+    pub fn add_join(self, from: impl IntoIterator<Item = impl Into<Name>>, to: impl Into<Name>) -> Self {
+        self.link(Link::Join { from: names(from), to: to.into() })
+    }
+
+    /// Declares where `node` may go with [`Command::goto`].
+    pub fn may_goto(self, node: impl Into<Name>, targets: impl IntoIterator<Item = impl Into<Name>>) -> Self {
+        self.link(Link::Goto { from: node.into(), targets: names(targets) })
+    }
+
+    /// Makes `node`, once reached, wait until nothing else can run. It then runs once.
+    pub fn defer(self, node: impl Into<Name>) -> Self {
+        self.set(node, Setting::Deferred)
+    }
+
+    /// Puts a gate on `node`. It can have one before it and one after.
+    pub fn gate(self, node: impl Into<Name>, gate: Gate<S>) -> Self {
+        self.set(node, Setting::Gate(gate))
+    }
+
+    /// Short for `gate(node, Gate::before())`.
+    pub fn interrupt_before(self, node: impl Into<Name>) -> Self {
+        self.gate(node, Gate::before())
+    }
+
+    /// Short for `gate(node, Gate::after())`.
+    pub fn interrupt_after(self, node: impl Into<Name>) -> Self {
+        self.gate(node, Gate::after())
+    }
+
+    /// Sets the retries, timeout and concurrency of `node`.
+    pub fn policy(self, node: impl Into<Name>, policy: Policy) -> Self {
+        self.set(node, Setting::Policy(policy))
+    }
+
+    /// Sets the policy for whatever a node's own leaves unset. Subgraphs keep their own defaults.
+    pub fn default_policy(mut self, policy: Policy) -> Self {
+        self.draft.default_policy = policy;
+        self
+    }
+
+    /// Handles the error of `node` once its retries are spent. The handler's result stands in for the node's.
+    ///
+    /// The node's edges fire unless the handler goes to one of `targets`. The nodes that follow find the error in
+    /// [`Ctx::cause`](crate::Ctx::cause). A handler that returns an error fails the run.
+    pub fn on_error<R: Into<Command<S>>, const N: usize>(
+        self,
+        node: impl Into<Name>,
+        targets: [&str; N],
+        handler: impl Fn(&S, Error) -> Result<R> + Send + Sync + 'static,
+    ) -> Self {
+        self.set(node, Setting::Handler(Handler::new(names(targets), handler)))
+    }
+
+    /// Like `on_error`, for every node that has no handler of its own and is not one of `targets`.
+    pub fn on_any_error<R: Into<Command<S>>, const N: usize>(
+        mut self,
+        targets: [&str; N],
+        handler: impl Fn(&S, Error) -> Result<R> + Send + Sync + 'static,
+    ) -> Self {
+        self.draft.default_handler = Some(Handler::new(names(targets), handler));
+        self
+    }
+
+    /// Reuses a result of `node` for `lifetime`, across all threads, wherever `key` gives the same value.
+    ///
+    /// `key` reads the state, or a worker's input, and must cover all that the result depends on. The 1,024 most
+    /// recently used results are kept, in this process.
+    pub fn cache<I: Storable, K: Serialize>(
+        self,
+        node: impl Into<Name>,
+        lifetime: Duration,
+        key: impl Fn(&I) -> K + Send + Sync + 'static,
+    ) -> Self {
+        self.set(node, Setting::Cache(Cache::new(lifetime, key)))
+    }
+
+    /// Sets how many steps a run may take, counted across its pauses. The default is 1,000.
+    pub fn step_limit(mut self, steps: u64) -> Self {
+        self.draft.step_limit = steps;
+        self
+    }
+
+    /// Checks the graph. The error lists every defect: unknown or unreachable nodes, loops with no way out, and so on.
+    pub fn compile(self) -> Result<Graph<S>, Error> {
+        self.draft.compile().map(Graph::new)
+    }
+
+    fn link(mut self, link: Link<S>) -> Self {
+        self.draft.links.push(link);
+        self
+    }
+
+    fn set(mut self, node: impl Into<Name>, setting: Setting<S>) -> Self {
+        self.draft.settings.push((node.into(), setting));
+        self
+    }
+}

@@ -1,0 +1,80 @@
+//! Building, checking and drawing graphs.
+
+mod builder;
+mod cache;
+pub(crate) mod check;
+mod draft;
+mod draw;
+mod gate;
+pub(crate) mod node;
+pub(crate) mod plan;
+mod policy;
+pub(crate) mod route;
+mod shape;
+
+use std::sync::Arc;
+
+pub use builder::StateGraph;
+pub use gate::Gate;
+pub use node::{IntoNode, Node};
+pub use policy::{Policy, Retry};
+pub use route::{Command, END, Route, START, Target, dispatch};
+pub use shape::{Edge, EdgeKind, NodeShape, Shape};
+
+use self::plan::Plan;
+use crate::run::Owner;
+use crate::{Durability, Error, Events, Input, Name, State, Storage, Thread};
+
+/// A compiled graph. It is cheap to clone, and any number of runs can share it.
+#[derive(Clone)]
+pub struct Graph<S: State> {
+    pub(crate) plan: Arc<Plan<S>>,
+    pub(crate) storage: Option<Storage>,
+    pub(crate) durability: Durability,
+}
+
+impl<S: State> Graph<S> {
+    fn new(plan: Plan<S>) -> Self {
+        Self { plan: Arc::new(plan), storage: None, durability: Durability::default() }
+    }
+
+    /// Keeps this graph's threads in `storage`.
+    #[must_use]
+    pub fn with_checkpointer(self, storage: impl Into<Storage>) -> Self {
+        Self { storage: Some(storage.into()), ..self }
+    }
+
+    /// Sets when steps reach the disk. A single call can choose otherwise.
+    #[must_use]
+    pub fn with_durability(self, durability: Durability) -> Self {
+        Self { durability, ..self }
+    }
+
+    /// A handle on the thread with this id, which need not exist yet. An id has 1 to 512 bytes and no NUL.
+    pub fn thread(&self, id: impl Into<Name>) -> Thread<S> {
+        Thread::new(self.clone(), id.into())
+    }
+
+    /// Runs the graph to its end with no thread, storing nothing. A gate or a question is then an error.
+    pub async fn invoke(&self, input: impl Into<Input<S>>) -> Result<S, Error> {
+        let outcome = Owner::unstored(self.plan.clone(), input.into(), None)?.run().await?;
+        Ok(outcome.done().expect("a run without a thread finishes or fails"))
+    }
+
+    /// Like [`invoke`](Self::invoke), as a stream of events.
+    pub fn stream(&self, input: impl Into<Input<S>>) -> Events<S> {
+        let (plan, input) = (self.plan.clone(), input.into());
+        Events::new(async move |sink| Owner::unstored(plan, input, Some(sink))?.run().await)
+    }
+
+    /// The graph's nodes and edges, which can be drawn.
+    pub fn shape(&self) -> &Shape {
+        &self.plan.shape
+    }
+}
+
+impl<S: State> std::fmt::Debug for Graph<S> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Graph").field("name", &self.plan.name).finish_non_exhaustive()
+    }
+}

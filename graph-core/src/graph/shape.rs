@@ -1,0 +1,66 @@
+//! A graph's nodes and edges, without its code.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Name, Side};
+
+/// The structure of a compiled graph, as plain data.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Shape {
+    /// The graph's name.
+    pub name: Name,
+    /// Its nodes, sorted by name.
+    pub nodes: Vec<NodeShape>,
+    /// Its edges, which may start at `START` and end at `END`.
+    pub edges: Vec<Edge>,
+}
+
+/// A node in a [`Shape`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct NodeShape {
+    /// The node's name.
+    pub name: Name,
+    /// The sides on which it has a gate.
+    pub gates: Vec<Side>,
+    /// Whether it waits until nothing else can run.
+    pub deferred: bool,
+    /// The graph that it runs, if it was added as a subgraph.
+    pub subgraph: Option<Arc<Shape>>,
+}
+
+/// An edge in a [`Shape`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Edge {
+    /// Where it starts.
+    pub from: Name,
+    /// Where it leads.
+    pub to: Name,
+    /// When it is taken.
+    pub kind: EdgeKind,
+}
+
+/// When an [`Edge`] is taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum EdgeKind {
+    /// Always.
+    Plain,
+    /// When the router with this number picks it.
+    Conditional(usize),
+    /// Once for each item.
+    FanOut,
+    /// When the join's other sources have finished too.
+    Join,
+    /// When the node goes there.
+    Goto,
+    /// When the node's error handler goes there.
+    Error,
+    /// When the node's gate is rejected.
+    Reject,
+}

@@ -1,0 +1,164 @@
+//! A state as JSON text, field by field. Each operation costs what it changes.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use hashlink::LinkedHashMap;
+use serde::de::{DeserializeOwned, Error as _};
+use serde::ser::SerializeMap;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::value::RawValue;
+use serde_json::{Error, Result};
+
+use super::{Op, Write};
+use crate::Name;
+use crate::json::Json;
+use crate::state::edit_list;
+use crate::state::reducer::ListEdit;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Document(BTreeMap<Name, Content>);
+
+/// A field, in whichever form suits the last operation on it.
+#[derive(Clone, Debug)]
+enum Content {
+    Whole(Json),
+    /// Arrays to be joined.
+    Chunks(Vec<Json>),
+    Items(Vec<Json>),
+    Entries(LinkedHashMap<String, Json>),
+}
+
+impl Document {
+    pub(crate) fn has(&self, field: &str) -> bool {
+        self.0.contains_key(field)
+    }
+
+    pub(crate) fn set(&mut self, field: Name, value: Json) {
+        self.0.insert(field, Content::Whole(value));
+    }
+
+    /// Applies the writes of a step's tasks in order, and then the step's results.
+    pub(super) fn merge(&mut self, writes: impl Iterator<Item = Write>, results: Vec<Write>) -> Result<()> {
+        let mut edits: BTreeMap<Name, Vec<ListEdit<Json, Json>>> = BTreeMap::new();
+        for Write(field, op, value) in writes.chain(results) {
+            if op == Op::Set {
+                self.set(field, value);
+                continue;
+            }
+            let content = self.0.get_mut(&field).ok_or_else(|| Error::custom(format!("no field `{field}`")))?;
+            match op {
+                Op::Set | Op::Add | Op::Reduce => {}
+                Op::Append => content.append(value)?,
+                Op::Merge => content.merge(&value)?,
+                Op::ById => edits.entry(field).or_default().extend(parse::<Vec<_>>(value.text())?),
+                Op::At => content.edit(edits.remove(&field).unwrap_or_default(), parse(value.text())?)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// The state as one JSON object.
+    pub(crate) fn text(&self) -> String {
+        let mut text = String::from("{");
+        for (field, content) in &self.0 {
+            text.push_str(if text.len() > 1 { "," } else { "" });
+            text.push_str(&serde_json::Value::from(field.as_str()).to_string());
+            text.push(':');
+            text.push_str(&content.text());
+        }
+        text + "}"
+    }
+
+    /// About as long as `text`, without building it.
+    pub(crate) fn size(&self) -> usize {
+        let size = |content: &Content| match content {
+            Content::Whole(value) => value.text().len(),
+            Content::Chunks(parts) | Content::Items(parts) => parts.iter().map(|part| part.text().len()).sum(),
+            Content::Entries(entries) => entries.iter().map(|(key, value)| key.len() + value.text().len()).sum(),
+        };
+        self.0.values().map(size).sum()
+    }
+}
+
+impl Content {
+    fn append(&mut self, chunk: Json) -> Result<()> {
+        if !matches!(self, Self::Chunks(_)) {
+            *self = Self::Chunks(vec![array(Json::from_text(self.text().into_owned())?)?]);
+        }
+        if let Self::Chunks(chunks) = self {
+            chunks.push(array(chunk)?);
+        }
+        Ok(())
+    }
+
+    fn merge(&mut self, maps: &Json) -> Result<()> {
+        if !matches!(self, Self::Entries(_)) {
+            *self = Self::Entries(parse(&self.text())?);
+        }
+        if let Self::Entries(entries) = self {
+            // `replace` keeps a key's place, as an ordered map in the live state does.
+            for (key, value) in parse::<Vec<LinkedHashMap<String, Json>>>(maps.text())?.into_iter().flatten() {
+                entries.replace(key, value);
+            }
+        }
+        Ok(())
+    }
+
+    fn edit(&mut self, edits: Vec<ListEdit<Json, Json>>, positions: Vec<Option<usize>>) -> Result<()> {
+        if !matches!(self, Self::Items(_)) {
+            *self = Self::Items(parse(&self.text())?);
+        }
+        if let Self::Items(items) = self {
+            edit_list(items, edits.into_iter().zip(positions));
+        }
+        Ok(())
+    }
+
+    fn text(&self) -> Cow<'_, str> {
+        let list = |parts: Vec<&str>| format!("[{}]", parts.join(",")).into();
+        match self {
+            Self::Whole(value) => value.text().into(),
+            Self::Chunks(chunks) => {
+                let insides = chunks.iter().map(|chunk| chunk.text()[1..chunk.text().len() - 1].trim());
+                list(insides.filter(|inside| !inside.is_empty()).collect())
+            }
+            Self::Items(items) => list(items.iter().map(Json::text).collect()),
+            Self::Entries(entries) => serde_json::to_string(entries).expect("strings and JSON always serialise").into(),
+        }
+    }
+}
+
+fn array(value: Json) -> Result<Json> {
+    if value.text().starts_with('[') { Ok(value) } else { Err(Error::custom("an append needs an array")) }
+}
+
+fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {
+    serde_json::from_str(text)
+}
+
+impl Serialize for Document {
+    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(Some(self.0.len()))?;
+        for (field, content) in &self.0 {
+            match content {
+                Content::Whole(value) => map.serialize_entry(field, value)?,
+                Content::Items(items) => map.serialize_entry(field, items)?,
+                Content::Entries(entries) => map.serialize_entry(field, entries)?,
+                Content::Chunks(_) => {
+                    let joined =
+                        RawValue::from_string(content.text().into_owned()).map_err(serde::ser::Error::custom)?;
+                    map.serialize_entry(field, &joined)?;
+                }
+            }
+        }
+        map.end()
+    }
+}
+
+impl<'de> Deserialize<'de> for Document {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
+        let fields = BTreeMap::<Name, Json>::deserialize(deserializer)?;
+        Ok(Self(fields.into_iter().map(|(field, value)| (field, Content::Whole(value))).collect()))
+    }
+}

@@ -1,0 +1,119 @@
+//! One graph's place in a run: the root's, or that of a subgraph.
+
+use std::collections::BTreeSet;
+use std::mem;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Document, Finished, Mark, Pending, Shown, Source, Step};
+use crate::{Name, Rejection, Side};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Frame {
+    pub(crate) graph: Name,
+    /// The nodes that lead here from the root.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) subgraph: Vec<Name>,
+    pub(crate) state: Document,
+    /// Numbers the pending step. It never goes back, so neither do the paths of tasks.
+    pub(crate) step: u64,
+    /// Steps that this run has taken, which count towards its limit.
+    pub(crate) taken: u64,
+    /// The nodes of the last step, whose gates come before the pending one.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) ran: Vec<Name>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) tasks: Vec<Pending>,
+    /// Results by task; it may be shorter than `tasks`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) finished: Vec<Option<Finished>>,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) marks: BTreeSet<Mark>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) hold: Option<Hold>,
+    /// Where the parent goes, now that this graph has handed control back.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) handoff: Vec<Name>,
+}
+
+/// The gates that fired in front of the pending step.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Hold {
+    pub(crate) number: u64,
+    pub(crate) gates: Vec<Shown>,
+    pub(crate) standing: Standing,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Standing {
+    Open,
+    /// What was shown no longer counts, but the gates still hold and must be shown again.
+    Void,
+    Approved,
+    Rejected(Box<Rejection>),
+}
+
+impl Frame {
+    pub(super) fn finish(&mut self, index: usize, result: Finished) -> Result<(), String> {
+        self.finished.resize(self.tasks.len(), None);
+        *self.finished.get_mut(index).ok_or("a result belongs to no task")? = Some(result);
+        Ok(())
+    }
+
+    pub(super) fn advance(&mut self, step: Step) -> serde_json::Result<()> {
+        self.ran.clear();
+        let hold = self.hold.take();
+        match step.source {
+            Source::Tasks => {
+                self.taken += 1;
+                self.ran.extend(self.tasks.drain(..).map(|task| task.node));
+                self.ran.sort_unstable();
+                self.ran.dedup();
+            }
+            Source::Input | Source::Rejection => self.clear(),
+            Source::EditAs(node) => {
+                self.finished.clear();
+                self.ran.push(node);
+                self.hold = hold.and_then(|hold| hold.outlasting_edit(&step.next));
+            }
+        }
+        let writes = self.finished.drain(..).flatten().flat_map(|result| result.writes);
+        self.state.merge(writes.chain(step.writes), step.results)?;
+        self.step += 1;
+        self.tasks = step.next;
+        self.handoff = step.handoff;
+        step.unmark.iter().for_each(|mark| _ = self.marks.remove(mark));
+        self.marks.extend(step.mark);
+        Ok(())
+    }
+
+    /// Drops all pending work.
+    pub(super) fn clear(&mut self) {
+        self.tasks.clear();
+        self.finished.clear();
+        self.marks.clear();
+        self.hold = None;
+    }
+
+    /// The names of the tasks that are yet to finish.
+    pub(crate) fn next(&self) -> Vec<String> {
+        let open =
+            self.tasks.iter().enumerate().filter(|(index, _)| !matches!(self.finished.get(*index), Some(Some(_))));
+        open.map(|(_, task)| task.node.to_string()).collect()
+    }
+}
+
+impl Hold {
+    /// An edit that replaces the tasks cannot slip past a gate that nobody has approved.
+    fn outlasting_edit(mut self, next: &[Pending]) -> Option<Self> {
+        let approved = mem::replace(&mut self.standing, Standing::Void) == Standing::Approved;
+        self.gates.retain(|gate| match gate.side {
+            Side::Before => next.iter().any(|task| task.node == gate.node),
+            Side::After => !approved,
+        });
+        (!self.gates.is_empty()).then_some(self)
+    }
+}

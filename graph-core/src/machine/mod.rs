@@ -1,0 +1,296 @@
+//! The step machine. It takes tasks' results and gives back records to write and tasks to start.
+//!
+//! It has no I/O, clock or runtime. After an error it must be dropped: the log, not the machine, knows where the
+//! thread stands.
+
+mod gates;
+mod restore;
+mod routing;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
+use std::sync::Arc;
+
+use self::gates::Fired;
+pub(crate) use self::restore::check_graph;
+use self::routing::Routes;
+use crate::error::error;
+use crate::graph::check::loop_through;
+use crate::graph::plan::{NodeId, Plan};
+use crate::graph::route::{Jump, Payload};
+use crate::log::{Finished, Frame, Path, Record, Source, Step, Write};
+use crate::name::listed;
+use crate::state::{codec, merge};
+use crate::{Cause, Command, Error, Input, Name, State};
+
+pub(crate) struct Machine<S: State> {
+    pub(crate) plan: Arc<Plan<S>>,
+    pub(crate) state: Arc<S>,
+    path: Path,
+    /// These mirror the fields of `Frame`.
+    pub(crate) step: u64,
+    pub(crate) taken: u64,
+    ran: Vec<NodeId>,
+    pub(crate) tasks: Vec<Task>,
+    results: Vec<Option<TaskResult<S>>>,
+    /// The sources that have reached each join.
+    joins: BTreeMap<usize, BTreeSet<NodeId>>,
+    deferred: BTreeMap<NodeId, Option<Arc<Cause>>>,
+    fired: Option<Fired>,
+    pub(crate) handoff: Vec<Name>,
+    /// `None` when nobody keeps records, so that none are made.
+    records: Option<Vec<Record>>,
+    /// The last step's task list, kept for its allocation.
+    spare: Vec<Task>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Task {
+    pub(crate) node: NodeId,
+    pub(crate) input: Option<Arc<dyn Payload>>,
+    pub(crate) cause: Option<Arc<Cause>>,
+}
+
+struct TaskResult<S: State> {
+    update: S::Update,
+    detour: Option<Box<Detour>>,
+}
+
+/// The ways in which a task can do other than follow its edges.
+#[derive(Default)]
+struct Detour {
+    goto: Option<Vec<Task>>,
+    handoff: Vec<Name>,
+    handled: Option<Arc<Cause>>,
+}
+
+/// What the driver is to do.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Next {
+    Run,
+    Wait,
+    Finish,
+}
+
+impl<S: State> Machine<S> {
+    /// A machine with nothing pending, whose next step has the number `step`.
+    pub(crate) fn new(plan: Arc<Plan<S>>, path: Path, state: S, step: u64, recording: bool) -> Self {
+        let (ran, tasks, results, joins, deferred, handoff, spare) = Default::default();
+        let (state, records) = (Arc::new(state), recording.then(Vec::new));
+        Self {
+            plan,
+            state,
+            path,
+            step,
+            taken: 0,
+            ran,
+            tasks,
+            results,
+            joins,
+            deferred,
+            fired: None,
+            handoff,
+            records,
+            spare,
+        }
+    }
+
+    /// Splits the input of a graph that has no state yet into its first state and an update.
+    pub(crate) fn first_state(input: Input<S>) -> Result<(S, S::Update), Error> {
+        let name = std::any::type_name::<S>();
+        match input {
+            Input::State(state) => Ok((state, S::update())),
+            Input::Update(update) => S::initial()
+                .map(|state| (state, update))
+                .ok_or_else(|| error!(InvalidInput, "`{name}` has no `Default`, so it must start from a whole state")),
+        }
+    }
+
+    pub(crate) fn first_frame(plan: &Plan<S>, state: &mut S, subgraph: &[Name]) -> Result<Frame, Error> {
+        Ok(Frame {
+            graph: plan.name.clone(),
+            subgraph: subgraph.into(),
+            state: codec::to_document(state)?,
+            ..Frame::default()
+        })
+    }
+
+    /// Resets the `per_run` fields, and returns the writes that do the same.
+    pub(crate) fn reset(&mut self) -> Result<Vec<Write>, Error> {
+        let mut reset = merge::reset::<S>();
+        let writes = codec::encode::<S>(&mut reset)?;
+        merge::apply(Arc::make_mut(&mut self.state), &mut reset, None).map(|()| writes)
+    }
+
+    /// Applies a run's input and routes from `START`.
+    pub(crate) fn start(&mut self, input: S::Update) -> Result<(), Error> {
+        self.supply(None, input, Source::Input)
+    }
+
+    /// Applies an update as if `node` had returned it, in place of the pending tasks.
+    pub(crate) fn edit_as(&mut self, node: &str, update: S::Update) -> Result<(), Error> {
+        let id = self.plan.find(node).ok_or_else(|| error!(InvalidInput, "`{node}` is not a node"))?;
+        self.supply(Some(id), update, Source::EditAs(node.into()))
+    }
+
+    fn supply(&mut self, node: Option<NodeId>, mut update: S::Update, source: Source) -> Result<(), Error> {
+        let writes = if self.records.is_some() { codec::encode::<S>(&mut update)? } else { Vec::new() };
+        let mut step = Step { source, writes, ..Step::default() };
+        self.merge(&mut update, &mut step.results)?;
+        let mut routes = Routes::default();
+        routes.follow(&self.plan, node, &self.state, None)?;
+        self.advance(routes, step)
+    }
+
+    /// Decides whether the pending step may run.
+    #[inline]
+    pub(crate) fn next(&mut self) -> Result<Next, Error> {
+        if self.fired.is_some() {
+            self.follow_rejection()?;
+        }
+        if self.tasks.is_empty() {
+            return self.check_joins().map(|()| Next::Finish);
+        }
+        if self.taken >= self.plan.step_limit {
+            return Err(self.step_limit_error());
+        }
+        if self.plan.has_gates || self.fired.is_some() { self.check_gates() } else { Ok(Next::Run) }
+    }
+
+    #[cold]
+    fn step_limit_error(&self) -> Error {
+        let next: BTreeSet<_> = self.tasks.iter().map(|task| self.plan.name_of(task.node)).collect();
+        let place = match next.iter().take(8).find_map(|node| loop_through(&self.plan.shape, node)) {
+            Some(members) => format!("in the loop through {members}"),
+            None => format!("before {}", listed(next)),
+        };
+        error!(StepLimit, "the run reached its limit of {} steps {place}; `step_limit` raises it", self.plan.step_limit)
+    }
+
+    /// The positions of the pending tasks that have no result.
+    pub(crate) fn open_tasks(&self) -> impl Iterator<Item = usize> {
+        self.results.iter().enumerate().filter(|(_, result)| result.is_none()).map(|(index, _)| index)
+    }
+
+    pub(crate) fn update_of(&self, index: usize) -> Option<&S::Update> {
+        self.results[index].as_ref().map(|result| &result.update)
+    }
+
+    /// Takes a task's result. An error here fails that task alone, and the machine stays usable.
+    #[inline]
+    pub(crate) fn finish(
+        &mut self,
+        index: usize,
+        command: Command<S>,
+        handled: Option<Box<Cause>>,
+    ) -> Result<(), Error> {
+        let Command { mut update, jump } = command;
+        let mut detour = match (jump, handled) {
+            (None, None) => None,
+            (jump, handled) => Some(self.detour(self.tasks[index].node, jump, handled)?),
+        };
+        if let Some(records) = &mut self.records {
+            let mut result = Finished { writes: codec::encode::<S>(&mut update)?, ..Finished::default() };
+            if let Some(Detour { goto, handoff, handled }) = detour.as_deref_mut() {
+                result.goto = goto.as_mut().map(|tasks| restore::describe(&self.plan, tasks)).transpose()?;
+                (result.handoff, result.handled) = (handoff.clone(), handled.as_deref().cloned());
+            }
+            records.push(Record::Task { path: self.path.clone(), index, result });
+        }
+        self.results[index] = Some(TaskResult { update, detour });
+        Ok(())
+    }
+
+    fn detour(&self, node: NodeId, jump: Option<Box<Jump>>, handled: Option<Box<Cause>>) -> Result<Box<Detour>, Error> {
+        let mut detour = Box::new(Detour { handled: handled.map(Arc::from), ..Detour::default() });
+        match jump.map(|jump| *jump) {
+            None => {}
+            Some(Jump::Here(route)) => {
+                let (declared, goto) = (&self.plan.nodes[node].gotos, detour.goto.insert(Vec::new()));
+                routing::resolve(&self.plan, route, declared, detour.handled.as_ref(), goto)?;
+            }
+            Some(Jump::Parent(_)) if self.path.is_root() => {
+                return Err(error!(InvalidRoute, "this graph has no parent"));
+            }
+            Some(Jump::Parent(target)) => (detour.goto, detour.handoff) = (Some(Vec::new()), vec![target]),
+        }
+        Ok(detour)
+    }
+
+    /// Merges the results, all of which are in, and works out the next step.
+    #[inline]
+    pub(crate) fn close(&mut self) -> Result<(), Error> {
+        let mut routes = Routes::reusing(mem::take(&mut self.spare));
+        let mut step = Step::default();
+        if let [slot] = self.results.as_mut_slice() {
+            // A lone task's routers can read the merged state, which saves an undo.
+            let TaskResult { mut update, detour } = slot.take().expect("the task has finished");
+            let node = self.tasks[0].node;
+            self.merge(&mut update, &mut step.results).map_err(|error| error.in_node(self.plan.name_of(node)))?;
+            routes.leave(&self.plan, node, detour, &self.state)?;
+        } else {
+            let mut update = self.route_parallel(&mut routes)?;
+            self.merge(&mut update, &mut step.results)?;
+        }
+        self.taken += 1;
+        self.advance(routes, step)
+    }
+
+    /// Routes each task on its own update, and combines the updates in order.
+    fn route_parallel(&mut self, routes: &mut Routes) -> Result<S::Update, Error> {
+        let (plan, state) = (&*self.plan, Arc::make_mut(&mut self.state));
+        let mut combined = S::update();
+        for (task, slot) in self.tasks.iter().zip(&mut self.results) {
+            let TaskResult { mut update, detour } = slot.take().expect("every task has finished");
+            let node = &plan.nodes[task.node];
+            if node.exits.routers.is_empty() {
+                routes.leave(plan, task.node, detour, state)?;
+            } else {
+                let routed = merge::preview(state, &update, |state| routes.leave(plan, task.node, detour, state));
+                routed.map_err(|error| error.in_node(&node.name))??;
+            }
+            merge::absorb::<S>(&mut combined, &mut update).map_err(|field| {
+                let step = listed(self.tasks.iter().map(|task| plan.name_of(task.node)).collect::<BTreeSet<_>>());
+                let problem = format!("it writes `{field}`, as does another task in the step of {step}");
+                error!(Conflict, "{problem}: give the field a reducer, and overwrite it only alone").in_node(&node.name)
+            })?;
+        }
+        Ok(combined)
+    }
+
+    #[inline]
+    fn merge(&mut self, update: &mut S::Update, results: &mut Vec<Write>) -> Result<(), Error> {
+        merge::apply(Arc::make_mut(&mut self.state), update, self.records.is_some().then_some(results))
+    }
+
+    /// Makes `routes` the pending step.
+    #[inline]
+    fn advance(&mut self, mut routes: Routes, mut step: Step) -> Result<(), Error> {
+        self.schedule(&mut routes, &mut step);
+        if self.plan.has_gates {
+            self.ran.clear();
+            self.ran.extend(self.tasks.iter().filter(|_| step.source.is_tasks()).map(|task| task.node));
+        }
+        self.spare = mem::replace(&mut self.tasks, routes.tasks);
+        self.spare.clear();
+        self.results.clear();
+        self.results.resize_with(self.tasks.len(), || None);
+        (self.fired, self.handoff) = (None, routes.handoff);
+        self.step += 1;
+        if let Some(records) = &mut self.records {
+            step.next = restore::describe(&self.plan, &mut self.tasks)?;
+            (step.path, step.handoff) = (self.path.clone(), self.handoff.clone());
+            records.push(Record::Step(step));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn has_records(&self) -> bool {
+        self.records.as_ref().is_some_and(|records| !records.is_empty())
+    }
+
+    pub(crate) fn take_records(&mut self) -> impl Iterator<Item = Record> {
+        self.records.iter_mut().flat_map(|records| records.drain(..))
+    }
+}

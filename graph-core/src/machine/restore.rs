@@ -1,0 +1,106 @@
+//! Between a machine's tasks and their stored form. Restoring calls no router or reducer.
+
+use std::sync::Arc;
+
+use super::gates::Fired;
+use super::{Detour, Machine, Task, TaskResult};
+use crate::error::error;
+use crate::graph::plan::{NodeId, Plan};
+use crate::log::{Book, Finished, Frame, Mark, Path, Pending};
+use crate::state::codec;
+use crate::{Error, Name, State};
+
+impl<S: State> Machine<S> {
+    /// A machine with the state at `path` and nothing pending.
+    pub(crate) fn idle(plan: Arc<Plan<S>>, book: &mut Book, path: Path) -> Result<Self, Error> {
+        let frame = book.frame(&path)?;
+        check_graph(&plan, frame)?;
+        let (step, state) = (frame.step, book.state(&path)?);
+        Ok(Self::new(plan, path, state, step, true))
+    }
+
+    /// The machine as it stood at `path`.
+    pub(crate) fn restore(plan: Arc<Plan<S>>, book: &mut Book, path: Path) -> Result<Self, Error> {
+        let mut machine = Self::idle(plan, book, path)?;
+        machine.take_position(book.frame(&machine.path)?)?;
+        Ok(machine)
+    }
+
+    /// Takes everything but the state from `frame`.
+    pub(crate) fn take_position(&mut self, frame: &Frame) -> Result<(), Error> {
+        let plan = &*self.plan;
+        (self.step, self.taken, self.handoff) = (frame.step, frame.taken, frame.handoff.clone());
+        self.ran = frame.ran.iter().filter_map(|name| plan.find(name)).collect();
+        self.tasks = tasks(plan, &frame.tasks)?;
+        let finished = (0..frame.tasks.len()).map(|index| frame.finished.get(index).and_then(Option::as_ref));
+        self.results = finished.map(|it| it.map(|it| result(plan, it)).transpose()).collect::<Result<_, _>>()?;
+        self.fired = None;
+        if let Some(hold) = &frame.hold {
+            let gates = hold.gates.iter().map(|gate| Ok((gate.side, node(plan, &gate.node)?)));
+            self.fired = Some(Fired { gates: gates.collect::<Result<_, Error>>()?, standing: hold.standing.clone() });
+        }
+        (self.joins, self.deferred) = Default::default();
+        for mark in &frame.marks {
+            match mark {
+                Mark::Deferred { node: name, cause } => {
+                    _ = self.deferred.insert(node(plan, name)?, cause.clone().map(Arc::new))
+                }
+                Mark::Join { to, nth, from } => {
+                    let source = node(plan, from)?;
+                    let join = plan.nodes[node(plan, to)?].joined_by.get(*nth);
+                    let join = join.filter(|&&join| plan.joins[join].from.binary_search(&source).is_ok());
+                    let join = join
+                        .ok_or_else(|| error!(Mismatch, "it waits at a join from `{from}` to `{to}`, which is gone"))?;
+                    self.joins.entry(*join).or_default().insert(source);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn check_graph<S: State>(plan: &Plan<S>, frame: &Frame) -> Result<(), Error> {
+    if frame.graph != plan.name {
+        return Err(error!(Mismatch, "it belongs to graph `{}`, not `{}`", frame.graph, plan.name));
+    }
+    Ok(())
+}
+
+fn node<S: State>(plan: &Plan<S>, name: &Name) -> Result<NodeId, Error> {
+    plan.find(name).ok_or_else(|| error!(Mismatch, "it waits at node `{name}`, which graph `{}` lacks", plan.name))
+}
+
+fn tasks<S: State>(plan: &Plan<S>, pending: &[Pending]) -> Result<Vec<Task>, Error> {
+    let task = |Pending { node: name, input, cause }: &Pending| {
+        let node = node(plan, name)?;
+        let misfit = || error!(Mismatch, "its stored input does not fit").in_node(name);
+        let input = match (plan.nodes[node].input, input.first()) {
+            (Some(expected), Some(json)) => Some((expected.decode)(json).map_err(|cause| misfit().caused_by(cause))?),
+            (None, None) => None,
+            _ => return Err(misfit()),
+        };
+        Ok(Task { node, input, cause: cause.clone().map(Arc::from) })
+    };
+    pending.iter().map(task).collect()
+}
+
+fn result<S: State>(plan: &Plan<S>, finished: &Finished) -> Result<TaskResult<S>, Error> {
+    let Finished { writes, goto, handoff, handled } = finished;
+    let goto = goto.as_ref().map(|goto| tasks(plan, goto)).transpose()?;
+    let detour = Detour { goto, handoff: handoff.clone(), handled: handled.clone().map(Arc::new) };
+    Ok(TaskResult { update: codec::decode::<S>(writes)?, detour: Some(Box::new(detour)) })
+}
+
+/// The stored form of `tasks`, whose inputs become what a reader of the log would get.
+pub(super) fn describe<S: State>(plan: &Plan<S>, tasks: &mut [Task]) -> Result<Vec<Pending>, Error> {
+    let pending = |task: &mut Task| {
+        let (node, mut stored) = (plan.name_of(task.node), Vec::new());
+        if let Some(input) = &mut task.input {
+            let json;
+            (json, *input) = input.round_trip().map_err(|error| error.in_node(node))?;
+            stored = vec![json];
+        }
+        Ok(Pending { node: node.clone(), input: stored, cause: task.cause.as_deref().cloned().map(Box::new) })
+    };
+    tasks.iter_mut().map(pending).collect()
+}

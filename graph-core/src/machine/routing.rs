@@ -1,0 +1,199 @@
+//! From finished tasks to the next step's: edges, routers, joins and deferred nodes.
+
+use std::any::Any;
+use std::mem;
+use std::sync::Arc;
+
+use super::{Detour, Machine, Task};
+use crate::error::{error, guard};
+use crate::graph::plan::{Exits, NodeId, Plan};
+use crate::log::{Mark, Step};
+use crate::name::listed;
+use crate::{Cause, END, Error, Name, Route, START, State, Target};
+
+/// Where a step's tasks lead.
+#[derive(Default)]
+pub(super) struct Routes {
+    pub(super) tasks: Vec<Task>,
+    /// Joins, each with a source that has reached it.
+    arrivals: Vec<(usize, NodeId)>,
+    pub(super) handoff: Vec<Name>,
+}
+
+impl Routes {
+    #[inline]
+    pub(super) fn reusing(tasks: Vec<Task>) -> Self {
+        Self { tasks, ..Self::default() }
+    }
+
+    /// Leaves a finished task, by its goto or else by its edges.
+    #[inline]
+    pub(super) fn leave<S: State>(
+        &mut self,
+        plan: &Plan<S>,
+        node: NodeId,
+        detour: Option<Box<Detour>>,
+        state: &S,
+    ) -> Result<(), Error> {
+        let Some(detour) = detour else { return self.follow(plan, Some(node), state, None) };
+        let Some(goto) = detour.goto else { return self.follow(plan, Some(node), state, detour.handled.as_ref()) };
+        self.tasks.extend(goto);
+        self.handoff.extend(detour.handoff);
+        Ok(())
+    }
+
+    /// Follows the edges, joins and routers of `from`, or of `START`.
+    #[inline]
+    pub(super) fn follow<S: State>(
+        &mut self,
+        plan: &Plan<S>,
+        from: Option<NodeId>,
+        state: &S,
+        cause: Option<&Arc<Cause>>,
+    ) -> Result<(), Error> {
+        let exits = from.map_or(&plan.start, |node| &plan.nodes[node].exits);
+        self.follow_fixed(exits, from, cause);
+        for router in &exits.routers {
+            let routed = guard("its router", || (router.route)(state)).and_then(|route| {
+                if router.fans_out && route.0.is_empty() {
+                    self.follow_fixed(&plan.nodes[router.targets[0]].exits, Some(router.targets[0]), cause);
+                }
+                resolve(plan, route, &router.targets, cause, &mut self.tasks)
+            });
+            routed.map_err(|error| error.in_node(from.map_or(&Name::new_static(START), |node| plan.name_of(node))))?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn follow_fixed<S>(&mut self, exits: &Exits<S>, from: Option<NodeId>, cause: Option<&Arc<Cause>>) {
+        for &node in &exits.edges {
+            // A fan-out's tasks all lead to the same node, which needs to be listed once.
+            if cause.is_some() || self.tasks.last().is_none_or(|last| last.node != node) {
+                self.tasks.push(Task { node, input: None, cause: cause.cloned() });
+            }
+        }
+        if let Some(from) = from.filter(|_| !exits.joins.is_empty()) {
+            self.arrivals.extend(exits.joins.iter().map(|&join| (join, from)));
+        }
+    }
+}
+
+/// Checks a route against its declared targets, and adds its tasks.
+#[inline]
+pub(super) fn resolve<S: State>(
+    plan: &Plan<S>,
+    route: Route,
+    declared: &[NodeId],
+    cause: Option<&Arc<Cause>>,
+    tasks: &mut Vec<Task>,
+) -> Result<(), Error> {
+    for target in route.0 {
+        let sent = target.input.as_deref().map(|input| (input as &dyn Any).type_id());
+        match plan.find_among(declared, &target.node) {
+            Some(node) if plan.nodes[node].input.map(|input| input.id) == sent => {
+                tasks.push(Task { node, input: target.input, cause: cause.cloned() });
+            }
+            None if target.node == END && sent.is_none() => {}
+            found => return Err(invalid(plan, &target, found, declared)),
+        }
+    }
+    Ok(())
+}
+
+#[cold]
+fn invalid<S: State>(plan: &Plan<S>, target: &Target, found: Option<NodeId>, declared: &[NodeId]) -> Error {
+    let name = target.node.escape_debug();
+    let Some(node) = found else {
+        let declared = listed(declared.iter().map(|&node| plan.name_of(node)));
+        return error!(InvalidRoute, "it leads to `{name}`, which is not among its declared targets ({declared})");
+    };
+    match (plan.nodes[node].input, &target.input) {
+        (Some(input), Some(sent)) => {
+            error!(InvalidRoute, "it sends `{sent:?}` to `{name}`, which takes `{}`", input.name)
+        }
+        (Some(input), None) => error!(InvalidRoute, "worker `{name}` needs a `{}`: use `dispatch`", input.name),
+        (None, _) => error!(InvalidRoute, "it dispatches to `{name}`, which is no worker: use `add_worker`"),
+    }
+}
+
+impl<S: State> Machine<S> {
+    /// Settles which of `routes` run next, in their merge order, and notes in `step` what is left waiting.
+    #[inline]
+    pub(super) fn schedule(&mut self, routes: &mut Routes, step: &mut Step) {
+        if !self.joins.is_empty() || !routes.arrivals.is_empty() {
+            self.count_joins(routes, step);
+        }
+        if !routes.handoff.is_empty() {
+            return routes.tasks.clear();
+        }
+        if routes.tasks.len() > 1 {
+            // The sort is stable, so dispatches keep their order. Of a node's duplicates, one with a cause stays.
+            routes
+                .tasks
+                .sort_by_key(|task| task.input.is_none().then_some((task.node, task.cause.is_none())).ok_or(()));
+            routes.tasks.dedup_by(|task, kept| task.input.is_none() && task.node == kept.node);
+        }
+        if !self.deferred.is_empty() || routes.tasks.iter().any(|task| self.plan.nodes[task.node].deferred) {
+            self.defer(&mut routes.tasks, step);
+        }
+    }
+
+    fn count_joins(&mut self, routes: &mut Routes, step: &mut Step) {
+        let plan = &*self.plan;
+        let mark = |join: usize, from: NodeId| {
+            let join = &plan.joins[join];
+            Mark::Join { to: plan.name_of(join.to).clone(), nth: join.nth, from: plan.name_of(from).clone() }
+        };
+        for &join in self.tasks.iter().flat_map(|task| &plan.nodes[task.node].joined_by) {
+            if self.joins.get(&join).is_some_and(|arrived| arrived.len() == plan.joins[join].from.len()) {
+                step.unmark.extend(self.joins.remove(&join).into_iter().flatten().map(|from| mark(join, from)));
+            }
+        }
+        for (join, from) in routes.arrivals.drain(..) {
+            let arrived = self.joins.entry(join).or_default();
+            if arrived.insert(from) {
+                step.mark.push(mark(join, from));
+                if arrived.len() == plan.joins[join].from.len() {
+                    routes.tasks.push(Task { node: plan.joins[join].to, input: None, cause: None });
+                }
+            }
+        }
+    }
+
+    fn defer(&mut self, tasks: &mut Vec<Task>, step: &mut Step) {
+        let plan = &*self.plan;
+        let mark = |node: NodeId, cause: &Option<Arc<Cause>>| Mark::Deferred {
+            node: plan.name_of(node).clone(),
+            cause: cause.as_deref().cloned(),
+        };
+        let mut reached: Vec<_> = tasks.extract_if(.., |task| plan.nodes[task.node].deferred).collect();
+        reached.retain(|task| !self.deferred.contains_key(&task.node));
+        if tasks.is_empty() {
+            step.unmark.extend(self.deferred.iter().map(|(&node, cause)| mark(node, cause)));
+        } else {
+            step.mark.extend(reached.iter().map(|task| mark(task.node, &task.cause)));
+        }
+        self.deferred.extend(reached.into_iter().map(|task| (task.node, task.cause)));
+        if tasks.is_empty() {
+            tasks.extend(mem::take(&mut self.deferred).into_iter().map(|(node, cause)| Task {
+                node,
+                input: None,
+                cause,
+            }));
+        }
+    }
+
+    /// A run that ends while a join waits has skipped that join's target, which must not pass for success.
+    pub(super) fn check_joins(&self) -> Result<(), Error> {
+        let Some((&join, arrived)) = self.joins.first_key_value().filter(|_| self.handoff.is_empty()) else {
+            return Ok(());
+        };
+        let join = &self.plan.joins[join];
+        let missing =
+            listed(join.from.iter().filter(|from| !arrived.contains(from)).map(|&from| self.plan.name_of(from)));
+        let remedy = "if that may be skipped, use plain edges to a deferred node";
+        Err(error!(StuckJoin, "the run ended while this join waited for {missing}; {remedy}")
+            .in_node(self.plan.name_of(join.to)))
+    }
+}

@@ -1,0 +1,64 @@
+//! What a graph needs to know about the run that it is part of.
+
+use std::sync::Arc;
+
+use tokio::sync::watch;
+
+use super::Journal;
+use crate::ctx::Scope;
+use crate::error::error;
+use crate::events::{Happening, Sink};
+use crate::log::{Book, Path};
+use crate::storage::heartbeat::Alerts;
+use crate::{Error, Event, Name};
+
+/// Shared by every graph and task of one run.
+pub(crate) struct Run {
+    pub(crate) journal: Arc<Journal>,
+    pub(crate) alerts: Arc<Alerts>,
+    pub(crate) sink: Option<Sink>,
+    /// Each spawned task holds a receiver, so the sender can tell when all have stopped.
+    pub(crate) spawned: watch::Sender<()>,
+}
+
+/// Where in a run a graph is: at the root, or inside a task.
+pub(crate) struct Place {
+    pub(crate) run: Arc<Run>,
+    pub(crate) path: Path,
+    pub(crate) subgraph: Arc<[Name]>,
+    pub(crate) parent: Option<Arc<Scope>>,
+    /// Whether this graph's steps are recorded: for a store, or for a retry of an enclosing task.
+    pub(crate) recording: bool,
+}
+
+impl Place {
+    pub(super) fn root(journal: Journal, sink: Option<Sink>) -> Arc<Self> {
+        let recording = journal.ledger.is_some();
+        let run = Run { journal: Arc::new(journal), alerts: Arc::default(), sink, spawned: watch::Sender::new(()) };
+        Arc::new(Self { run: Arc::new(run), path: Path::ROOT, subgraph: Arc::default(), parent: None, recording })
+    }
+
+    /// Writes to the book, unless an enclosing task has ended: what it left running has no place in the log.
+    pub(crate) fn with_book<T>(&self, work: impl FnOnce(&mut Book) -> Result<T, Error>) -> Result<T, Error> {
+        self.run.journal.with(|book| {
+            let mut enclosing = std::iter::successors(self.parent.as_ref(), |scope| scope.place.parent.as_ref());
+            if enclosing.any(|scope| scope.is_closed()) { Err(task_over()) } else { work(book) }
+        })
+    }
+
+    #[inline]
+    pub(crate) fn is_watched(&self) -> bool {
+        self.run.sink.is_some()
+    }
+
+    /// Sends an event, and waits while the reader is behind. `task` is the node and path of the task that it concerns.
+    pub(crate) async fn emit(&self, task: Option<(Name, Path)>, kind: Happening) {
+        if let Some(sink) = &self.run.sink {
+            sink.send(Event { subgraph: self.subgraph.clone(), task, kind }).await;
+        }
+    }
+}
+
+pub(crate) fn task_over() -> Error {
+    error!(InvalidInput, "this `Ctx` has outlived its task: await what a node starts before the node returns")
+}

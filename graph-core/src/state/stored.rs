@@ -1,0 +1,35 @@
+//! Typed access to the states in a book.
+
+use super::{State, Update, codec, merge};
+use crate::Error;
+use crate::error::error;
+use crate::log::{Book, Frame, Path, Record};
+
+impl Book {
+    pub(crate) fn frame(&self, path: &Path) -> Result<&Frame, Error> {
+        self.image().frame(path).ok_or_else(|| error!(InvalidInput, "that subgraph is not in progress"))
+    }
+
+    /// Decodes the state at `path`, in order to write to it.
+    pub(crate) fn state<S: State>(&mut self, path: &Path) -> Result<S, Error> {
+        let frame = self.frame(path)?;
+        let mut state = codec::from_document(&frame.state)?;
+        if !codec::is_current::<S>(&frame.state) {
+            // Later records must build on the fields as this code sees them, new defaults and names included.
+            let mut frame = Box::new(Frame { state: codec::to_document(&mut state)?, ..frame.clone() });
+            for result in frame.finished.iter_mut().flatten() {
+                result.writes = codec::encode::<S>(&mut codec::decode::<S>(&result.writes)?)?;
+            }
+            self.write(Record::Enter { path: path.clone(), frame })?;
+        }
+        Ok(state)
+    }
+
+    /// Applies an update to the state at `path`, keeping the pending tasks.
+    pub(crate) fn edit<U: Update>(&mut self, path: &Path, mut update: U) -> Result<(), Error> {
+        let mut state = self.state::<U::State>(path)?;
+        let (writes, mut results) = (codec::encode::<U::State>(&mut update)?, Vec::new());
+        merge::apply(&mut state, &mut update, Some(&mut results))?;
+        self.write(Record::Edit { path: path.clone(), writes, results })
+    }
+}

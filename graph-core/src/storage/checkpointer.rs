@@ -1,0 +1,268 @@
+//! The contract between the engine and a database.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use crate::{BoxError, Metadata, Name, Status, Timestamp};
+
+/// Stores threads as bytes: for each, a log of entries, an inbox and one row.
+///
+/// Every method is atomic, and durable when it returns. Leases expire by the store's own clock. Test an implementation
+/// with the conformance suite in `throughline-checkpoint`.
+#[async_trait]
+pub trait Checkpointer: Send + Sync + 'static {
+    /// Reads, consistently, the row and the entries from the last snapshot up to `until`, or else up to the head.
+    async fn load(&self, thread: &str, until: Option<u64>) -> Result<Option<Loaded>, StoreError>;
+
+    /// Adds one entry, and holds or releases the thread in the same commit.
+    ///
+    /// It is [`StoreError::Refused`] unless the head is `append.after` and nobody else holds a live lease. Repeating
+    /// an append that has been applied succeeds and changes nothing, whatever has happened since.
+    async fn append(&self, append: &Append) -> Result<(), StoreError>;
+
+    /// Extends each lease that its fence still holds, and reports on each in order.
+    ///
+    /// The engine calls this from a runtime of its own. It must not wait for the user's runtime or pool.
+    async fn renew(&self, leases: &[(Name, Fence)], lease: Duration) -> Result<Vec<Renewal>, StoreError>;
+
+    /// Puts a message in a thread's inbox and makes the thread due, without a lease.
+    async fn post(&self, thread: &str, key: Option<&str>, body: &[u8]) -> Result<Posted, StoreError>;
+
+    /// The messages that no append has consumed, oldest first.
+    async fn inbox(&self, thread: &str) -> Result<Vec<Letter>, StoreError>;
+
+    /// The threads that match, in byte order of their ids.
+    async fn list(&self, query: &Query) -> Result<Vec<ThreadInfo>, StoreError>;
+
+    /// Removes a thread with its log and inbox, and says whether it existed. A live lease refuses it.
+    async fn delete(&self, thread: &str) -> Result<bool, StoreError>;
+
+    /// Closes connections and tidies files. The store is not used afterwards.
+    async fn close(&self) {}
+}
+
+/// Why a checkpointer's call failed.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum StoreError {
+    /// The thread has moved on, or someone else holds it.
+    Refused,
+    /// The call may or may not have been applied, and is worth repeating.
+    Transient(BoxError),
+    /// Repeating the call will not help.
+    Fatal(BoxError),
+}
+
+impl std::fmt::Display for StoreError {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Refused => f.write_str("the thread has moved on, or someone else holds it"),
+            Self::Transient(cause) | Self::Fatal(cause) => cause.fmt(f),
+        }
+    }
+}
+
+impl std::error::Error for StoreError {}
+
+/// A random number that stands for one owner's hold on one thread.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Fence(pub i64);
+
+impl Fence {
+    /// A fence that nobody has used.
+    pub fn random() -> Self {
+        let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
+        Self((high ^ low).cast_signed())
+    }
+}
+
+/// The last entry of a log and who wrote it. The default is the head of a thread that does not exist.
+///
+/// The fence tells a thread from one that was deleted and has grown to the same length under the same id.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Head {
+    /// Entries count from 1.
+    pub sequence: u64,
+    /// The writer of that entry.
+    pub fence: Fence,
+}
+
+/// One entry of a log.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    /// Its place in the log.
+    pub sequence: u64,
+    /// Its bytes.
+    pub body: Vec<u8>,
+}
+
+/// What [`Checkpointer::load`] reads.
+#[derive(Clone, Debug)]
+pub struct Loaded {
+    /// The log's head, whatever `until` was.
+    pub head: Head,
+    /// Whether someone holds a live lease.
+    pub held: bool,
+    /// Whether the inbox has messages.
+    pub has_mail: bool,
+    /// The entries, oldest first.
+    pub entries: Vec<Entry>,
+}
+
+/// One commit on one thread.
+#[derive(Clone, Debug)]
+pub struct Append {
+    /// The thread, which the first entry creates.
+    pub thread: Name,
+    /// The name of its graph, which the first entry sets.
+    pub graph: Name,
+    /// The head that the writer has seen. The new entry follows it.
+    pub after: Head,
+    /// The writer.
+    pub fence: Fence,
+    /// The entry.
+    pub body: Vec<u8>,
+    /// Whether a load can start at this entry. The first always is one.
+    pub snapshot: bool,
+    /// Replaces the row's metadata.
+    pub metadata: Option<Metadata>,
+    /// The ids of inbox messages that this commit uses up.
+    pub consume: Vec<i64>,
+    /// Whether the writer keeps the thread.
+    pub then: Then,
+}
+
+impl Append {
+    /// The head once this append is applied.
+    pub fn head(&self) -> Head {
+        Head { sequence: self.after.sequence + 1, fence: self.fence }
+    }
+}
+
+/// What becomes of a thread's lease after an append.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Then {
+    /// The writer claims or keeps the thread for this long. Its status is running, and it is due if the lease expires.
+    Hold(Duration),
+    /// The writer lets go.
+    Release {
+        /// The status to list the thread under.
+        status: Status,
+        /// When the thread becomes due. Messages left in its inbox make it due at once.
+        wake_at: Option<Timestamp>,
+    },
+}
+
+/// What became of a lease that was to be renewed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Renewal {
+    /// The fence still holds the thread.
+    Held {
+        /// Whether the inbox has messages.
+        has_mail: bool,
+    },
+    /// The thread was released, taken or deleted.
+    Lost,
+}
+
+/// What became of a posted message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Posted {
+    /// It is in the inbox.
+    Accepted,
+    /// The thread has had a message with this key, consumed or not.
+    Duplicate,
+    /// There is no such thread.
+    UnknownThread,
+}
+
+/// A message in an inbox.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Letter {
+    /// What an append names to consume it. No id recurs.
+    pub id: i64,
+    /// Its bytes.
+    pub body: Vec<u8>,
+}
+
+/// Which threads to list. Each filter narrows the result.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+#[must_use]
+pub struct Query {
+    /// Only threads of this graph.
+    pub graph: Option<String>,
+    /// Only threads with this status.
+    pub status: Option<Status>,
+    /// Only threads whose metadata has each of these keys with exactly this value.
+    pub metadata: Metadata,
+    /// Only threads that nobody holds and that have crashed, have mail or have reached their wake time.
+    pub due: bool,
+    /// Only ids after this one.
+    pub after: Option<String>,
+    /// The size of the page.
+    pub limit: u32,
+}
+
+impl Default for Query {
+    fn default() -> Self {
+        Self { graph: None, status: None, metadata: Metadata::new(), due: false, after: None, limit: 100 }
+    }
+}
+
+impl Query {
+    /// The first 100 threads.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Keeps the threads of one graph.
+    pub fn graph(self, name: impl Into<String>) -> Self {
+        Self { graph: Some(name.into()), ..self }
+    }
+
+    /// Keeps the threads with one status.
+    pub fn status(self, status: Status) -> Self {
+        Self { status: Some(status), ..self }
+    }
+
+    /// Keeps the threads whose metadata has this key with this value. Both are matched literally.
+    pub fn metadata(mut self, key: impl Into<String>, value: impl Into<serde_json::Value>) -> Self {
+        self.metadata.insert(key.into(), value.into());
+        self
+    }
+
+    /// Keeps the threads that need someone to run them.
+    pub fn due(self) -> Self {
+        Self { due: true, ..self }
+    }
+
+    /// Starts after the last id of the page before.
+    pub fn after(self, thread: impl Into<String>) -> Self {
+        Self { after: Some(thread.into()), ..self }
+    }
+
+    /// Sets the size of the page.
+    pub fn limit(self, limit: u32) -> Self {
+        Self { limit, ..self }
+    }
+}
+
+/// A thread's row.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ThreadInfo {
+    /// The thread's id.
+    pub id: String,
+    /// The name of its graph.
+    pub graph: String,
+    /// Where it stands.
+    pub status: Status,
+    /// What its runs have attached to it.
+    pub metadata: Metadata,
+    /// When it was made.
+    pub created_at: Timestamp,
+    /// When it was last written.
+    pub updated_at: Timestamp,
+}

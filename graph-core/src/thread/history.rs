@@ -1,0 +1,175 @@
+//! A thread's past.
+
+use std::fmt;
+use std::str::FromStr;
+
+use futures_util::future::BoxFuture;
+use serde::{Deserialize, Serialize};
+
+use super::view::view;
+use super::{Thread, ThreadState};
+use crate::error::error;
+use crate::log::{Image, replay};
+use crate::machine::check_graph;
+use crate::{Error, State, Status, Timestamp};
+
+/// A point in a thread's history, at which its state can be read, forked or rolled back to.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Checkpoint {
+    /// Its id within the thread.
+    pub id: CheckpointId,
+    /// When it was written.
+    pub time: Timestamp,
+    /// What led to it.
+    pub kind: CheckpointKind,
+    /// Which run it is part of, from 1.
+    pub run: u64,
+    /// How many steps that run had taken.
+    pub step: u64,
+    /// The nodes that ran, if a step led to it.
+    pub ran: Vec<String>,
+    /// A node's name for each task that was pending.
+    pub next: Vec<String>,
+    /// Where it came from, if it starts a branch.
+    pub parent: Option<Parent>,
+}
+
+/// What led to a [`Checkpoint`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum CheckpointKind {
+    /// A run's input was applied.
+    Input,
+    /// A step of the root graph merged.
+    Step,
+    /// The run paused. What its open tasks had recorded is part of the checkpoint.
+    Pause,
+    /// A rejection sent the run to another node.
+    Rejection,
+    /// The state was edited.
+    Edit,
+    /// The thread was forked, copied or rolled back.
+    Branch,
+}
+
+/// Identifies a checkpoint within its thread. Later ones compare greater. As text it looks like `12.3`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct CheckpointId {
+    pub(crate) entry: u64,
+    pub(crate) position: usize,
+}
+
+impl fmt::Display for CheckpointId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.entry, self.position)
+    }
+}
+
+impl FromStr for CheckpointId {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let parse = |(entry, position): (&str, &str)| {
+            Some(Self { entry: entry.parse().ok()?, position: position.parse().ok()? })
+        };
+        text.split_once('.')
+            .and_then(parse)
+            .ok_or_else(|| error!(InvalidInput, "`{}` is no checkpoint id", text.escape_debug()))
+    }
+}
+
+impl From<CheckpointId> for String {
+    fn from(id: CheckpointId) -> Self {
+        id.to_string()
+    }
+}
+
+impl TryFrom<String> for CheckpointId {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self, Error> {
+        text.parse()
+    }
+}
+
+/// Where a fork, a copy or a rollback came from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Parent {
+    /// The thread.
+    pub thread: String,
+    /// The checkpoint, or `None` for a copy of the whole thread.
+    pub checkpoint: Option<CheckpointId>,
+}
+
+/// The future that [`Thread::history`] returns.
+#[must_use = "await it for the page"]
+pub struct History<S: State> {
+    thread: Thread<S>,
+    before: Option<CheckpointId>,
+    limit: usize,
+}
+
+impl<S: State> History<S> {
+    /// Starts just before this checkpoint: pass the last of one page to get the next.
+    pub fn before(self, checkpoint: CheckpointId) -> Self {
+        Self { before: Some(checkpoint), ..self }
+    }
+
+    /// Sets the size of the page. The default is 100.
+    pub fn limit(self, limit: usize) -> Self {
+        Self { limit, ..self }
+    }
+
+    async fn page(&self) -> Result<Vec<Checkpoint>, Error> {
+        let (mut page, mut until) = (Vec::new(), self.before.map(|before| before.entry));
+        // Each load reaches back to a snapshot, so a page costs what it holds, however long the thread is.
+        while page.len() < self.limit && until != Some(0) {
+            let loaded = self.thread.load_existing(until).await?;
+            let last = until.unwrap_or(u64::MAX).min(loaded.head.sequence);
+            let found = replay::checkpoints(&loaded.entries, last)?.into_iter().rev();
+            page.extend(found.filter(|found| self.before.is_none_or(|before| found.id < before)));
+            until = Some(loaded.entries.first().map_or(0, |first| first.sequence - 1));
+        }
+        page.truncate(self.limit);
+        Ok(page)
+    }
+}
+
+impl<S: State> IntoFuture for History<S> {
+    type Output = Result<Vec<Checkpoint>, Error>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async move { self.thread.named(self.page()).await })
+    }
+}
+
+impl<S: State> Thread<S> {
+    /// A page of the thread's checkpoints, newest first. What a rollback has undone stays listed.
+    pub fn history(&self) -> History<S> {
+        History { thread: self.clone(), before: None, limit: 100 }
+    }
+
+    /// The thread as it was at a checkpoint.
+    pub async fn state_at(&self, checkpoint: CheckpointId) -> Result<ThreadState<S>, Error> {
+        self.named(async {
+            let image = self.image_at(checkpoint).await?;
+            let unended = if image.root.tasks.is_empty() { Status::Done } else { Status::Stopped };
+            view(&image, image.end.as_ref().map_or(unended, |end| end.status()))
+        })
+        .await
+    }
+
+    pub(super) async fn image_at(&self, checkpoint: CheckpointId) -> Result<Image, Error> {
+        let loaded = self.load_existing(Some(checkpoint.entry)).await?;
+        if !(1..=loaded.head.sequence).contains(&checkpoint.entry) {
+            return Err(replay::unknown(checkpoint));
+        }
+        let image = replay::image_at(&loaded.entries, checkpoint)?;
+        check_graph(&self.graph.plan, &image.root).map(|()| image)
+    }
+}
