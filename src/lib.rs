@@ -1,6 +1,6 @@
 //! Durable state graphs.
 
-#[cfg(any(feature = "sqlite", feature = "postgres"))]
+#[cfg(any(feature = "sqlite", feature = "postgres", feature = "conformance"))]
 pub use throughline_checkpoint as checkpoint;
 pub use throughline_core::*;
 #[cfg(feature = "nodes")]

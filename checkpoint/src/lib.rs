@@ -1,1 +1,19 @@
-//! SQLite and Postgres checkpointers for Throughline.
+//! SQLite and Postgres checkpointers for Throughline. Use them through the `throughline` crate.
+
+#[cfg(feature = "conformance")]
+pub mod conformance;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+mod open;
+#[cfg(feature = "postgres")]
+mod postgres;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+mod sql;
+#[cfg(feature = "sqlite")]
+mod sqlite;
+
+#[cfg(feature = "postgres")]
+pub use self::postgres::Postgres;
+#[cfg(feature = "sqlite")]
+pub use self::sqlite::Sqlite;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+pub use self::{open::open, sql::SqlStore};

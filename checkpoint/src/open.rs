@@ -1,0 +1,31 @@
+//! Choosing a store from one string.
+
+use std::path::Path;
+
+use throughline_core::{Error, ErrorKind, Memory, Storage};
+
+/// Opens a `postgres://` URL, a SQLite file by its path or `sqlite:` URL, or `:memory:`, and creates what is missing.
+///
+/// No error repeats a URL, since it may hold a password.
+pub async fn open(location: impl AsRef<Path>) -> Result<Storage, Error> {
+    let path = location.as_ref();
+    let text = path.to_string_lossy();
+    let scheme = text.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase());
+    match scheme.as_deref() {
+        None if text == ":memory:" => Ok(Memory::new().into()),
+        #[cfg(feature = "postgres")]
+        Some("postgres" | "postgresql") => crate::Postgres::connect(&text).await.map(Storage::from),
+        #[cfg(not(feature = "postgres"))]
+        Some("postgres" | "postgresql") => Err(missing("postgres")),
+        #[cfg(feature = "sqlite")]
+        None | Some("sqlite") => crate::Sqlite::open(path).await.map(Storage::from),
+        #[cfg(not(feature = "sqlite"))]
+        None | Some("sqlite") => Err(missing("sqlite")),
+        Some(_) => Err(Error::new(ErrorKind::InvalidInput, "a database is a file's path or a `postgres://` URL")),
+    }
+}
+
+#[cfg(not(all(feature = "sqlite", feature = "postgres")))]
+fn missing(feature: &str) -> Error {
+    Error::new(ErrorKind::InvalidInput, format!("this database needs Throughline's `{feature}` feature"))
+}

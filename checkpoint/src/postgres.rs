@@ -1,0 +1,251 @@
+//! Threads in Postgres.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use sqlx::error::DatabaseError;
+use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
+use sqlx::{AssertSqlSafe, ConnectOptions, Connection, PgConnection, PgPool, query, query_as, query_scalar, raw_sql};
+use throughline_core::storage::{Append, Fence};
+use throughline_core::{Error, ErrorKind, Name};
+
+use crate::SqlStore;
+use crate::sql::dialect::{Columns, Dialect, SCHEMA_VERSION, check_version};
+use crate::sql::statements::{Tables, held};
+
+/// Keeps threads in Postgres. It holds no transaction or lock across a node.
+pub type Postgres = SqlStore<sqlx::Postgres>;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// The advisory lock under which tables are created: "thrghlin" in ASCII. It ends with its transaction.
+const SETUP_LOCK: i64 = 0x7468_7267_686c_696e;
+
+impl Postgres {
+    /// Connects to a `postgres://` URL, and creates the tables in its current schema if they are missing.
+    pub async fn connect(url: &str) -> Result<Self, Error> {
+        let invalid = |cause| Error::new(ErrorKind::InvalidInput, "the Postgres URL is not valid").caused_by(cause);
+        let options: PgConnectOptions = url.parse().map_err(invalid)?;
+        // A pool would retry a refused connection until its timeout, and then hide the reason.
+        let connected = tokio::time::timeout(CONNECT_TIMEOUT, options.connect()).await;
+        let connected = connected.unwrap_or_else(|_| Err(sqlx::Error::Io(std::io::ErrorKind::TimedOut.into())));
+        let connection = connected.map_err(|cause| cannot_open(&options, cause))?;
+        // The engine repeats a call that meets a dead connection, which is cheaper than a ping before each.
+        let pool = PgPoolOptions::new().max_connections(4).test_before_acquire(false).acquire_timeout(CONNECT_TIMEOUT);
+        let pool = pool.connect_with(options.clone()).await.map_err(|cause| cannot_open(&options, cause))?;
+        Self::prepare(pool, connection, None).await.map(Self::owning_pool)
+    }
+
+    /// Uses the application's pool, with the tables in its current schema.
+    pub async fn from_pool(pool: PgPool) -> Result<Self, Error> {
+        Self::share(pool, None).await
+    }
+
+    /// Uses the application's pool, with the tables in `schema`, which is created if it is missing.
+    pub async fn from_pool_in(pool: PgPool, schema: &str) -> Result<Self, Error> {
+        // Postgres would cut a longer name short, and two schemas could then be one.
+        if schema.is_empty() || schema.len() > 63 || schema.contains('\0') {
+            return Err(Error::new(ErrorKind::InvalidInput, "a schema's name must have 1 to 63 bytes and no NUL"));
+        }
+        Self::share(pool, Some(schema)).await
+    }
+
+    async fn share(pool: PgPool, schema: Option<&str>) -> Result<Self, Error> {
+        let writer =
+            sqlx::Postgres::writer(&pool).await.map_err(|cause| cannot_open(&pool.connect_options(), cause))?;
+        Self::prepare(pool, writer, schema).await
+    }
+
+    async fn prepare(pool: PgPool, mut writer: PgConnection, schema: Option<&str>) -> Result<Self, Error> {
+        let prepared = prepare_tables(&mut writer, schema).await;
+        let (tables, version) = prepared.map_err(|cause| cannot_open(&pool.connect_options(), cause))?;
+        check_version(version, "the Postgres database")?;
+        Ok(Self::new(pool, tables, writer))
+    }
+}
+
+fn cannot_open(options: &PgConnectOptions, cause: sqlx::Error) -> Error {
+    let message = format!("cannot open Postgres at {}:{}", options.get_host(), options.get_port());
+    Error::new(ErrorKind::Storage, message).caused_by(cause)
+}
+
+async fn prepare_tables(connection: &mut PgConnection, schema: Option<&str>) -> sqlx::Result<(Tables, i64)> {
+    let mut transaction = connection.begin_with("BEGIN ISOLATION LEVEL READ COMMITTED").await?;
+    query("SELECT pg_advisory_xact_lock($1)").bind(SETUP_LOCK).execute(&mut *transaction).await?;
+    let (schema, has_schema, has_tables): (String, bool, bool) = query_as(
+        "SELECT quote_ident(name), EXISTS (SELECT FROM pg_namespace WHERE nspname = name),
+                EXISTS (SELECT FROM pg_tables WHERE schemaname = name AND tablename = 'throughline_schema')
+         FROM coalesce($1, current_schema()::text, 'public') AS name",
+    )
+    .bind(schema)
+    .fetch_one(&mut *transaction)
+    .await?;
+    let tables = Tables::new(&format!("{schema}."));
+    // `IF NOT EXISTS` would need the right to create even when there is nothing to do.
+    if !has_schema {
+        raw_sql(AssertSqlSafe(format!("CREATE SCHEMA {schema}"))).execute(&mut *transaction).await?;
+    }
+    if !has_tables {
+        raw_sql(AssertSqlSafe(create_tables(&tables))).execute(&mut *transaction).await?;
+    }
+    let version = format!("SELECT coalesce(max(version), 0) FROM {}", tables.schema);
+    let version = query_scalar(AssertSqlSafe(version)).fetch_one(&mut *transaction).await?;
+    transaction.commit().await.map(|()| (tables, version))
+}
+
+/// The spare room in `threads` lets a step rewrite its row in place, touching no index.
+fn create_tables(Tables { threads, log, inbox, schema }: &Tables) -> String {
+    format!(
+        r#"CREATE TABLE {schema} (version bigint NOT NULL);
+        INSERT INTO {schema} VALUES ({SCHEMA_VERSION});
+        CREATE TABLE {threads} (
+            number bigint GENERATED ALWAYS AS IDENTITY,
+            head bigint NOT NULL,
+            base bigint NOT NULL,
+            fence bigint NOT NULL,
+            lease_until bigint,
+            wake_at bigint,
+            mail bigint NOT NULL DEFAULT 0,
+            created_at bigint NOT NULL,
+            updated_at bigint NOT NULL,
+            id text COLLATE "C" PRIMARY KEY,
+            graph text NOT NULL,
+            status text NOT NULL,
+            metadata text NOT NULL
+        ) WITH (fillfactor = 70);
+        CREATE INDEX ON {threads} (status, id);
+        CREATE INDEX ON {threads} (wake_at) WHERE wake_at IS NOT NULL;
+        CREATE TABLE {log} (
+            thread bigint, sequence bigint, fence bigint NOT NULL, snapshot boolean NOT NULL, body bytea NOT NULL,
+            PRIMARY KEY (thread, sequence)
+        );
+        CREATE TABLE {inbox} (
+            id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, thread bigint NOT NULL, key text, body bytea,
+            UNIQUE (thread, key)
+        );
+        CREATE INDEX ON {inbox} (thread) WHERE body IS NOT NULL"#
+    )
+}
+
+/// The statement for a batch, with only the parts that it needs, since Postgres sets up each part on every run.
+fn append_statement(Tables { threads, log, inbox, .. }: &Tables, rows: &[Columns<'_>]) -> String {
+    let (now, held) = (sqlx::Postgres::NOW, held::<sqlx::Postgres>());
+    let types = ["text", "text", "int8", "int8", "int8", "bool", "text", "int8", "int8", "text", "text", "bytea"];
+    let parameters =
+        |cast: fn(usize, &str) -> String| (1..).zip(types).map(|(n, ty)| cast(n, ty)).collect::<Vec<_>>().join(", ");
+    let source = match rows {
+        [_] => format!("SELECT {}", parameters(|n, ty| format!("${n}::{ty}"))),
+        // The subqueries hide the arrays' lengths, or the planner would plan each batch afresh.
+        _ => format!("SELECT * FROM unnest({})", parameters(|n, ty| format!("(SELECT ${n}::{ty}[])"))),
+    };
+    let inline = if rows.len() == 1 { "NOT MATERIALIZED" } else { "" };
+    let mut parts = vec![format!(
+        "a (thread, graph, sequence, after_fence, fence, snapshot, status, lease, wake_at, metadata, consume, body)
+         AS {inline} ({source})"
+    )];
+    let mut written = Vec::new();
+    if rows.iter().any(|row| row.sequence == 1) {
+        written.push("SELECT * FROM made");
+        parts.push(format!(
+            "made AS (
+                INSERT INTO {threads} (id, graph, head, base, fence, lease_until, status, wake_at, metadata, created_at, updated_at)
+                SELECT thread, graph, 1, 1, fence, {now} + lease, status, wake_at, coalesce(metadata, '{{}}'), {now}, {now}
+                FROM a WHERE sequence = 1 ON CONFLICT DO NOTHING RETURNING number, id, head, fence)"
+        ));
+    }
+    let consumes = rows.iter().any(|row| row.consume.is_some());
+    let letters =
+        |thread: &str| format!("i.thread = {thread} AND i.body IS NOT NULL AND a.consume::jsonb @> to_jsonb(i.id)");
+    if rows.iter().any(|row| row.sequence > 1) {
+        let count = format!("t.mail - (SELECT count(*) FROM {inbox} i WHERE {})", letters("t.number"));
+        let mail = if consumes { &count } else { "t.mail" };
+        let indexed = if rows.len() == 1 { "" } else { "AND t.id = ANY ((SELECT $1)::text[])" };
+        written.push("SELECT * FROM moved");
+        parts.push(format!(
+            "moved AS (
+                UPDATE {threads} t SET head = a.sequence, base = CASE WHEN a.snapshot THEN a.sequence ELSE t.base END,
+                    fence = a.fence, lease_until = {now} + a.lease, status = a.status, mail = {mail},
+                    wake_at = CASE WHEN {mail} > 0 THEN 0 ELSE a.wake_at END,
+                    metadata = coalesce(a.metadata, t.metadata), updated_at = {now}
+                FROM a WHERE t.id = a.thread {indexed} AND t.head = a.sequence - 1 AND t.fence = a.after_fence
+                    AND (t.fence = a.fence OR NOT {held})
+                RETURNING t.number, t.id, t.head, t.fence)"
+        ));
+    }
+    let applied = format!(
+        "({}) w JOIN a ON (a.thread, a.sequence, a.fence) = (w.id, w.head, w.fence)",
+        written.join(" UNION ALL ")
+    );
+    if consumes {
+        let letters = letters("w.number");
+        parts.push(format!("dropped AS (DELETE FROM {inbox} i USING {applied} WHERE {letters} AND i.key IS NULL)"));
+        parts.push(format!(
+            "kept AS (UPDATE {inbox} i SET body = NULL FROM {applied} WHERE {letters} AND i.key IS NOT NULL)"
+        ));
+    }
+    format!(
+        "WITH {} INSERT INTO {log} SELECT w.number, a.sequence, a.fence, a.snapshot, a.body FROM {applied} RETURNING fence, sequence",
+        parts.join(", ")
+    )
+}
+
+impl Dialect for sqlx::Postgres {
+    const NOW: &str = "(date_part('epoch', statement_timestamp()) * 1000)::int8";
+    const FIND: &str = "strpos";
+    const SEQUENCE: &str = "l.sequence";
+    const ORDER: &str = "l.sequence";
+    const LAST_SEQUENCE: &str = "9223372036854775807";
+
+    fn entries(thread: &str, first: &str, last: &str) -> String {
+        format!("l.thread = {thread} AND l.sequence BETWEEN {first} AND {last}")
+    }
+
+    fn is_transient(error: &dyn DatabaseError) -> bool {
+        // Connection trouble, a serialisation failure, a deadlock, too many connections, and the server stopping,
+        // starting or ending an idle session.
+        let transient = ["08", "40001", "40P01", "53300", "57P01", "57P02", "57P03", "57P05"];
+        error.code().is_some_and(|code| transient.iter().any(|class| code.starts_with(class)))
+    }
+
+    async fn writer(pool: &PgPool) -> sqlx::Result<PgConnection> {
+        Ok(pool.acquire().await?.detach())
+    }
+
+    async fn renewer(pool: &PgPool) -> sqlx::Result<PgConnection> {
+        pool.connect_options().connect().await
+    }
+
+    async fn write(connection: &mut PgConnection, tables: &Tables, batch: &[Append]) -> sqlx::Result<Vec<bool>> {
+        let rows: Vec<_> = batch.iter().map(Columns::from).collect();
+        let mut statement = query_as(AssertSqlSafe(append_statement(tables, &rows)));
+        macro_rules! bind {
+            ($($column:ident),+) => {$(
+                statement = match rows.as_slice() {
+                    [row] => statement.bind(&row.$column),
+                    rows => statement.bind(rows.iter().map(|row| &row.$column).collect::<Vec<_>>()),
+                };
+            )+};
+        }
+        bind!(thread, graph, sequence, after_fence, fence, snapshot, status, lease, wake_at, metadata, consume, body);
+        let applied: HashSet<(i64, i64)> = statement.fetch_all(connection).await?.into_iter().collect();
+        Ok(rows.iter().map(|row| applied.contains(&(row.fence, row.sequence))).collect())
+    }
+
+    async fn renew(
+        connection: &mut PgConnection,
+        Tables { threads, .. }: &Tables,
+        leases: &[(Name, Fence)],
+        millis: i64,
+    ) -> sqlx::Result<Vec<(i64, i64)>> {
+        // Skipping locked rows rules out a deadlock with a batch of appends, which renews those rows itself.
+        let mine =
+            format!("FROM {threads} WHERE lease_until IS NOT NULL AND (id, fence) IN (SELECT * FROM unnest($2, $3))");
+        let statement = format!(
+            "WITH renewed AS (
+                UPDATE {threads} SET lease_until = {} + $1 WHERE id IN (SELECT id {mine} FOR UPDATE SKIP LOCKED))
+             SELECT fence, mail {mine}",
+            Self::NOW
+        );
+        let (ids, fences): (Vec<_>, Vec<_>) = leases.iter().map(|(id, fence)| (id.as_str(), fence.0)).unzip();
+        query_as(AssertSqlSafe(statement)).bind(millis).bind(ids).bind(fences).fetch_all(connection).await
+    }
+}

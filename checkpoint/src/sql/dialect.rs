@@ -1,0 +1,122 @@
+//! What differs between databases. All other logic is written once, over this trait.
+
+use sqlx::error::DatabaseError;
+use sqlx::{Database, Pool};
+use throughline_core::storage::{Append, Fence, StoreError, Then};
+use throughline_core::{Error, ErrorKind, Metadata, Name, Status};
+
+use super::statements::Tables;
+
+/// The version of the tables. That of the records inside them is in each entry.
+pub(crate) const SCHEMA_VERSION: i64 = 1;
+
+pub trait Dialect: Database {
+    /// The database's clock, in milliseconds since the Unix epoch.
+    const NOW: &str;
+    /// The function that gives the position of one text in another, or 0.
+    const FIND: &str;
+    /// The sequence of the log row `l`.
+    const SEQUENCE: &str;
+    /// The indexed column that orders one thread's log rows.
+    const ORDER: &str;
+    /// The highest sequence that a log can reach.
+    const LAST_SEQUENCE: &str;
+
+    /// The condition that the log row `l` is of thread number `thread`, with a sequence from `first` to `last`.
+    fn entries(thread: &str, first: &str, last: &str) -> String;
+
+    fn is_transient(error: &dyn DatabaseError) -> bool;
+
+    /// A connection outside the pool's count, for appends.
+    fn writer(pool: &Pool<Self>) -> impl Future<Output = sqlx::Result<Self::Connection>> + Send;
+
+    /// A connection that depends on neither the pool nor the runtime that made it.
+    fn renewer(pool: &Pool<Self>) -> impl Future<Output = sqlx::Result<Self::Connection>> + Send;
+
+    /// Applies a batch in one statement, and says which appends took effect. An error means that none did, or, if it is
+    /// transient, that nobody knows.
+    fn write(
+        connection: &mut Self::Connection,
+        tables: &Tables,
+        batch: &[Append],
+    ) -> impl Future<Output = sqlx::Result<Vec<bool>>> + Send;
+
+    /// Extends leases, and returns each fence that still holds its thread, with how much mail that has.
+    fn renew(
+        connection: &mut Self::Connection,
+        tables: &Tables,
+        leases: &[(Name, Fence)],
+        millis: i64,
+    ) -> impl Future<Output = sqlx::Result<Vec<(i64, i64)>>> + Send;
+}
+
+pub(crate) fn classify<DB: Dialect>(error: sqlx::Error) -> StoreError {
+    let transient = match &error {
+        sqlx::Error::Database(error) => DB::is_transient(&**error),
+        sqlx::Error::Io(_) | sqlx::Error::Protocol(_) | sqlx::Error::PoolTimedOut => true,
+        _ => false,
+    };
+    if transient { StoreError::Transient(error.into()) } else { StoreError::Fatal(error.into()) }
+}
+
+pub(crate) fn check_version(version: i64, database: &str) -> Result<(), Error> {
+    if version == SCHEMA_VERSION {
+        return Ok(());
+    }
+    let message = format!("{database} has format version {version}, and this build reads {SCHEMA_VERSION}");
+    Err(match version > SCHEMA_VERSION {
+        true => Error::new(ErrorKind::NewerFormat, format!("{message}: upgrade Throughline")),
+        false => Error::new(ErrorKind::Corrupt, message),
+    })
+}
+
+/// An append as the columns that both databases bind.
+pub(crate) struct Columns<'a> {
+    pub(crate) thread: &'a str,
+    pub(crate) graph: &'a str,
+    pub(crate) sequence: i64,
+    pub(crate) after_fence: i64,
+    pub(crate) fence: i64,
+    pub(crate) snapshot: bool,
+    pub(crate) status: String,
+    pub(crate) lease: Option<i64>,
+    pub(crate) wake_at: Option<i64>,
+    pub(crate) metadata: Option<String>,
+    /// A JSON array.
+    pub(crate) consume: Option<String>,
+    pub(crate) body: &'a [u8],
+}
+
+impl<'a> From<&'a Append> for Columns<'a> {
+    fn from(append: &'a Append) -> Self {
+        let (status, lease, wake_at) = match append.then {
+            Then::Hold(lease) => (Status::Running, Some(lease.as_millis() as i64), None),
+            Then::Release { status, wake_at } => (status, None, wake_at.map(|time| time.as_millis())),
+        };
+        Self {
+            thread: &append.thread,
+            graph: &append.graph,
+            sequence: append.head().sequence.cast_signed(),
+            after_fence: append.after.fence.0,
+            fence: append.fence.0,
+            snapshot: append.snapshot,
+            status: status.to_string(),
+            lease,
+            wake_at,
+            metadata: append.metadata.as_ref().map(|metadata| format!("{{{}}}", pairs(metadata).join(","))),
+            consume: (!append.consume.is_empty()).then(|| format!("{:?}", append.consume)),
+            body: &append.body,
+        }
+    }
+}
+
+/// Each pair of the metadata object on a line of its own. JSON escapes newlines and NUL, so a search for one such line
+/// is an exact match of key and value, on any database.
+pub(crate) fn pairs(metadata: &Metadata) -> Vec<String> {
+    let line = |(key, value): (&String, &serde_json::Value)| {
+        let mut value = value.clone();
+        value.sort_all_objects();
+        format!("\n{}:{value}\n", serde_json::Value::from(key.as_str()))
+    };
+    metadata.iter().map(line).collect()
+}

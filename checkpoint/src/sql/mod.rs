@@ -1,0 +1,186 @@
+//! A checkpointer over any sqlx database that has a dialect.
+
+pub(crate) mod dialect;
+mod group;
+pub(crate) mod statements;
+mod writer;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use sqlx::{ColumnIndex, Decode, Encode, Executor, IntoArguments, Pool, Type, query, query_as, query_scalar};
+use throughline_core::storage::{
+    Append, Checkpointer, Entry, Fence, Head, Letter, Loaded, Posted, Renewal, StoreError,
+};
+use throughline_core::{BoxError, Name, Query, ThreadInfo, Timestamp};
+
+use self::dialect::{Dialect, classify};
+use self::group::Group;
+use self::statements::{Statements, Tables};
+use self::writer::Writer;
+
+/// A checkpointer on a SQL database. Make one through the `Sqlite` or `Postgres` alias.
+///
+/// It reads through a pool. It keeps one more connection for appends, and opens another for heartbeats once a run has
+/// lasted a second.
+pub struct SqlStore<DB: Dialect> {
+    writer: Arc<Writer<DB>>,
+    statements: Arc<Statements>,
+    group: Arc<Group>,
+    owns_pool: bool,
+}
+
+impl<DB: Dialect> SqlStore<DB> {
+    pub(crate) fn new(pool: Pool<DB>, tables: Tables, writer: DB::Connection) -> Self {
+        let statements = Arc::new(Statements::new::<DB>(&tables));
+        Self {
+            writer: Arc::new(Writer::new(pool, tables, writer)),
+            statements,
+            group: Arc::default(),
+            owns_pool: false,
+        }
+    }
+
+    /// Makes `close` close the pool too.
+    pub(crate) fn owning_pool(self) -> Self {
+        Self { owns_pool: true, ..self }
+    }
+
+    /// The pool, for an application that keeps its own tables in the same database.
+    pub fn pool(&self) -> &Pool<DB> {
+        &self.writer.pool
+    }
+}
+
+impl<DB: Dialect> Clone for SqlStore<DB> {
+    fn clone(&self) -> Self {
+        Self { writer: self.writer.clone(), statements: self.statements.clone(), group: self.group.clone(), ..*self }
+    }
+}
+
+/// Leaves out the pool, whose options hold the password.
+impl<DB: Dialect> std::fmt::Debug for SqlStore<DB> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct(DB::NAME).finish_non_exhaustive()
+    }
+}
+
+#[async_trait]
+impl<DB: Dialect> Checkpointer for SqlStore<DB>
+where
+    for<'c> &'c mut DB::Connection: Executor<'c, Database = DB>,
+    DB::Arguments: IntoArguments<DB>,
+    usize: ColumnIndex<DB::Row>,
+    for<'a> bool: Type<DB> + Decode<'a, DB>,
+    for<'a> i64: Type<DB> + Encode<'a, DB> + Decode<'a, DB>,
+    for<'a> String: Type<DB> + Encode<'a, DB> + Decode<'a, DB>,
+    for<'a> Vec<u8>: Type<DB> + Encode<'a, DB> + Decode<'a, DB>,
+    for<'a> Option<String>: Encode<'a, DB>,
+{
+    async fn load(&self, thread: &str, until: Option<u64>) -> Result<Option<Loaded>, StoreError> {
+        let statement = match until {
+            None => query_as(self.statements.load.clone()).bind(thread.to_owned()),
+            Some(until) => query_as(self.statements.load_until.clone())
+                .bind(thread.to_owned())
+                .bind(until.try_into().unwrap_or(i64::MAX)),
+        };
+        type Row = (i64, i64, bool, i64, Option<i64>, Option<Vec<u8>>);
+        let rows: Vec<Row> = statement.fetch_all(self.pool()).await.map_err(classify::<DB>)?;
+        let Some(&(head, fence, held, mail, ..)) = rows.first() else { return Ok(None) };
+        let entry = |(.., sequence, body): Row| Some(Entry { sequence: sequence?.cast_unsigned(), body: body? });
+        let mut entries: Vec<_> = rows.into_iter().filter_map(entry).collect();
+        // Sorted here, where it moves no bodies.
+        entries.sort_by_key(|entry| entry.sequence);
+        let head = Head { sequence: head.cast_unsigned(), fence: Fence(fence) };
+        Ok(Some(Loaded { head, held, has_mail: mail > 0, entries }))
+    }
+
+    async fn append(&self, append: &Append) -> Result<(), StoreError> {
+        let commit = |batch: Vec<Append>| {
+            let writer = self.writer.clone();
+            async move { writer.commit(&batch).await }
+        };
+        match self.group.submit(append.clone(), commit).await {
+            Err(StoreError::Refused) => {}
+            settled => return settled,
+        }
+        // It may be a repeat of an append whose reply was lost.
+        let statement = query_scalar(self.statements.writer_of.clone()).bind(append.thread.to_string());
+        let statement = statement.bind(append.head().sequence.cast_signed());
+        let writer: Option<i64> = statement.fetch_optional(self.pool()).await.map_err(classify::<DB>)?;
+        if writer == Some(append.fence.0) { Ok(()) } else { Err(StoreError::Refused) }
+    }
+
+    async fn renew(&self, leases: &[(Name, Fence)], lease: Duration) -> Result<Vec<Renewal>, StoreError> {
+        self.writer.renew(leases, lease).await.map_err(classify::<DB>)
+    }
+
+    async fn post(&self, thread: &str, key: Option<&str>, body: &[u8]) -> Result<Posted, StoreError> {
+        let post = async {
+            let mut transaction = self.pool().begin().await?;
+            // The row counts its mail, so that a release which races with this post sees it.
+            let due = query_scalar(self.statements.make_due.clone()).bind(thread.to_owned());
+            let Some(number): Option<i64> = due.fetch_all(&mut *transaction).await?.pop() else {
+                return transaction.rollback().await.map(|()| Posted::UnknownThread);
+            };
+            let insert =
+                query(self.statements.post.clone()).bind(number).bind(key.map(str::to_owned)).bind(body.to_vec());
+            if insert.fetch_all(&mut *transaction).await?.is_empty() {
+                return transaction.rollback().await.map(|()| Posted::Duplicate);
+            }
+            transaction.commit().await.map(|()| Posted::Accepted)
+        };
+        post.await.map_err(classify::<DB>)
+    }
+
+    async fn inbox(&self, thread: &str) -> Result<Vec<Letter>, StoreError> {
+        let statement = query_as(self.statements.inbox.clone()).bind(thread.to_owned());
+        let rows = statement.fetch_all(self.pool()).await.map_err(classify::<DB>)?;
+        Ok(rows.into_iter().map(|(id, body)| Letter { id, body }).collect())
+    }
+
+    async fn list(&self, query: &Query) -> Result<Vec<ThreadInfo>, StoreError> {
+        let (statement, texts) = statements::list::<DB>(&self.writer.tables, query);
+        let statement =
+            texts.into_iter().fold(query_as(statement).bind(i64::from(query.limit)), |it, text| it.bind(text));
+        let rows = statement.fetch_all(self.pool()).await.map_err(classify::<DB>)?;
+        rows.into_iter().map(thread_info).collect::<Result<_, _>>().map_err(StoreError::Fatal)
+    }
+
+    async fn delete(&self, thread: &str) -> Result<bool, StoreError> {
+        let delete = async {
+            let mut transaction = self.pool().begin().await?;
+            let row = query_scalar(self.statements.delete_row.clone()).bind(thread.to_owned());
+            let Some(number): Option<i64> = row.fetch_all(&mut *transaction).await?.pop() else {
+                let held = query(self.statements.exists.clone()).bind(thread.to_owned());
+                let held = held.fetch_optional(&mut *transaction).await?.is_some();
+                return transaction.rollback().await.map(|()| if held { Err(StoreError::Refused) } else { Ok(false) });
+            };
+            for statement in &self.statements.delete_rest {
+                query(statement.clone()).bind(number).execute(&mut *transaction).await?;
+            }
+            transaction.commit().await.map(|()| Ok(true))
+        };
+        delete.await.map_err(classify::<DB>)?
+    }
+
+    async fn close(&self) {
+        if self.owns_pool {
+            self.pool().close().await;
+        }
+        self.writer.close().await;
+    }
+}
+
+fn thread_info(row: (String, String, String, String, i64, i64)) -> Result<ThreadInfo, BoxError> {
+    let (id, graph, status, metadata, created_at, updated_at) = row;
+    Ok(ThreadInfo {
+        id,
+        graph,
+        status: status.parse()?,
+        metadata: serde_json::from_str(&metadata)?,
+        created_at: Timestamp::from_millis(created_at),
+        updated_at: Timestamp::from_millis(updated_at),
+    })
+}

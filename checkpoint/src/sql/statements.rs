@@ -1,0 +1,114 @@
+//! The SQL that both databases share.
+
+use std::sync::Arc;
+
+use sqlx::{AssertSqlSafe, SqlSafeStr, SqlStr};
+use throughline_core::{Query, Status};
+
+use super::dialect::{Dialect, pairs};
+
+/// The tables' names, qualified and quoted.
+pub struct Tables {
+    pub(crate) threads: String,
+    pub(crate) log: String,
+    pub(crate) inbox: String,
+    pub(crate) schema: String,
+}
+
+impl Tables {
+    pub(crate) fn new(qualifier: &str) -> Self {
+        let [threads, log, inbox, schema] =
+            ["threads", "log", "inbox", "schema"].map(|table| format!("{qualifier}throughline_{table}"));
+        Self { threads, log, inbox, schema }
+    }
+}
+
+/// Statements are built from table names and constants. Users' text is only ever bound.
+pub(crate) fn sql(text: String) -> SqlStr {
+    AssertSqlSafe(Arc::<str>::from(text)).into_sql_str()
+}
+
+pub(super) struct Statements {
+    pub(super) load: SqlStr,
+    pub(super) load_until: SqlStr,
+    pub(super) writer_of: SqlStr,
+    pub(super) make_due: SqlStr,
+    pub(super) post: SqlStr,
+    pub(super) inbox: SqlStr,
+    pub(super) delete_row: SqlStr,
+    pub(super) delete_rest: [SqlStr; 2],
+    pub(super) exists: SqlStr,
+}
+
+impl Statements {
+    pub(super) fn new<DB: Dialect>(Tables { threads, log, inbox, .. }: &Tables) -> Self {
+        let (held, sequence) = (held::<DB>(), DB::SEQUENCE);
+        let load = |first: &str, last: &str| {
+            sql(format!(
+                "SELECT t.head, t.fence, {held}, t.mail, {sequence}, l.body
+                 FROM {threads} t LEFT JOIN {log} l ON {} WHERE t.id = $1",
+                DB::entries("t.number", first, last)
+            ))
+        };
+        let last = "CASE WHEN $2 < t.head THEN $2 ELSE t.head END";
+        let order = DB::ORDER;
+        let snapshot = format!(
+            "coalesce((SELECT {sequence} FROM {log} l WHERE {} AND l.snapshot ORDER BY {order} DESC LIMIT 1), 1)",
+            DB::entries("t.number", "1", last)
+        );
+        Self {
+            load: load("t.base", "t.head"),
+            load_until: load(&snapshot, last),
+            writer_of: sql(format!(
+                "SELECT l.fence FROM {threads} t JOIN {log} l ON {} WHERE t.id = $1",
+                DB::entries("t.number", "$2", "$2")
+            )),
+            make_due: sql(format!("UPDATE {threads} SET mail = mail + 1, wake_at = 0 WHERE id = $1 RETURNING number")),
+            post: sql(format!(
+                "INSERT INTO {inbox} (thread, key, body) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING RETURNING id"
+            )),
+            inbox: sql(format!(
+                "SELECT i.id, i.body FROM {threads} t JOIN {inbox} i ON i.thread = t.number
+                 WHERE t.id = $1 AND i.body IS NOT NULL ORDER BY i.id"
+            )),
+            delete_row: sql(format!("DELETE FROM {threads} WHERE id = $1 AND NOT {held} RETURNING number")),
+            delete_rest: [
+                sql(format!("DELETE FROM {log} AS l WHERE {}", DB::entries("$1", "0", DB::LAST_SEQUENCE))),
+                sql(format!("DELETE FROM {inbox} WHERE thread = $1")),
+            ],
+            exists: sql(format!("SELECT number FROM {threads} WHERE id = $1")),
+        }
+    }
+}
+
+/// Whether a thread row has a live lease.
+pub(crate) fn held<DB: Dialect>() -> String {
+    format!("(coalesce(lease_until, 0) > {})", DB::NOW)
+}
+
+/// The statement for a page of threads, and the texts to bind after its limit.
+pub(super) fn list<DB: Dialect>(tables: &Tables, query: &Query) -> (SqlStr, Vec<String>) {
+    let (held, now) = (held::<DB>(), DB::NOW);
+    let (mut filters, mut texts) = (vec!["TRUE".to_owned()], Vec::new());
+    let mut bind = |text: &str| {
+        texts.push(text.to_owned());
+        format!("${}", texts.len() + 1)
+    };
+    filters.extend(query.graph.as_ref().map(|graph| format!("graph = {}", bind(graph))));
+    filters.extend(query.after.as_ref().map(|after| format!("id > {}", bind(after))));
+    filters.extend(pairs(&query.metadata).iter().map(|pair| format!("{}(metadata, {}) > 0", DB::FIND, bind(pair))));
+    filters.extend(query.status.map(|status| match status {
+        Status::Running => format!("status = 'running' AND {held}"),
+        Status::Crashed => format!("status = 'running' AND NOT {held}"),
+        stored => format!("status = {}", bind(&stored.to_string())),
+    }));
+    filters.extend(query.due.then(|| format!("(status = 'running' OR wake_at <= {now}) AND NOT {held}")));
+    let statement = format!(
+        "SELECT id, graph, CASE WHEN status = 'running' AND NOT {held} THEN 'crashed' ELSE status END,
+                metadata, created_at, updated_at
+         FROM {} t WHERE {} ORDER BY id LIMIT $1",
+        tables.threads,
+        filters.join(" AND ")
+    );
+    (sql(statement), texts)
+}

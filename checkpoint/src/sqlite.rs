@@ -1,0 +1,237 @@
+//! Threads in a SQLite file.
+
+use std::path::Path;
+use std::time::Duration;
+
+use backon::{ConstantBuilder, Retryable};
+use sqlx::error::DatabaseError;
+use sqlx::sqlite::{SqliteConnectOptions, SqlitePoolOptions, SqliteSynchronous};
+use sqlx::{
+    AssertSqlSafe, ConnectOptions, Connection, SqliteConnection, SqlitePool, query, query_as, query_scalar, raw_sql,
+};
+use throughline_core::storage::{Append, Fence};
+use throughline_core::{Error, ErrorKind, Name};
+
+use crate::SqlStore;
+use crate::sql::dialect::{Columns, Dialect, SCHEMA_VERSION, check_version};
+use crate::sql::statements::{Tables, held};
+
+/// Keeps threads in a SQLite file, in WAL mode with `synchronous=FULL`. Processes on one machine can share it.
+pub type Sqlite = SqlStore<sqlx::Sqlite>;
+
+/// How long to wait for another process's write.
+const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
+/// The code of `RAISE(ABORT)` in a trigger.
+const SQLITE_CONSTRAINT_TRIGGER: &str = "1811";
+
+/// A log row's id is its thread's number times 2^32 plus its sequence. That keeps a thread's entries together and needs
+/// no index, so a step dirties two pages.
+const TABLES: &str = "
+    CREATE TABLE throughline_schema (version INTEGER NOT NULL);
+    CREATE TABLE throughline_threads (
+        number INTEGER PRIMARY KEY CHECK (number < 2147483648),
+        id TEXT NOT NULL UNIQUE,
+        graph TEXT NOT NULL,
+        head INTEGER NOT NULL CHECK (head < 4294967296),
+        base INTEGER NOT NULL,
+        fence INTEGER NOT NULL,
+        lease_until INTEGER,
+        status TEXT NOT NULL,
+        wake_at INTEGER,
+        mail INTEGER NOT NULL DEFAULT 0,
+        created_at INTEGER NOT NULL,
+        updated_at INTEGER NOT NULL,
+        metadata TEXT NOT NULL DEFAULT '{}'
+    );
+    CREATE INDEX throughline_threads_status ON throughline_threads (status, id);
+    CREATE INDEX throughline_threads_wake ON throughline_threads (wake_at) WHERE wake_at IS NOT NULL;
+    CREATE TABLE throughline_log (id INTEGER PRIMARY KEY, fence INTEGER NOT NULL, snapshot INTEGER NOT NULL, body BLOB NOT NULL);
+    CREATE TABLE throughline_inbox (id INTEGER PRIMARY KEY AUTOINCREMENT, thread INTEGER NOT NULL, key TEXT, body BLOB);
+    CREATE UNIQUE INDEX throughline_inbox_key ON throughline_inbox (thread, key);
+    CREATE INDEX throughline_inbox_unread ON throughline_inbox (thread) WHERE body IS NOT NULL;";
+
+impl Sqlite {
+    /// Opens or creates the file at a path or a `sqlite:` URL.
+    ///
+    /// A database that holds only someone else's tables is refused, as a likely slip. To share one, use
+    /// [`from_pool`](Self::from_pool).
+    pub async fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        let name = format!("`{}`", path.display());
+        let options = match path.to_str() {
+            Some("" | ":memory:") => return Err(Error::new(ErrorKind::InvalidInput, "a SQLite database needs a path")),
+            Some(url) if url.starts_with("sqlite:") => url.parse().map_err(|cause| cannot_open(&name, cause))?,
+            _ => SqliteConnectOptions::new().filename(path),
+        };
+        let options = options.create_if_missing(true).busy_timeout(BUSY_TIMEOUT).synchronous(SqliteSynchronous::Full);
+        let pool = SqlitePoolOptions::new().max_connections(4).test_before_acquire(false).connect_lazy_with(options);
+        Self::prepare(pool, &name, Neighbours::Refused).await.map(Self::owning_pool)
+    }
+
+    /// Adds Throughline's tables to the application's own database, and puts that in WAL mode.
+    pub async fn from_pool(pool: SqlitePool) -> Result<Self, Error> {
+        Self::prepare(pool, "the SQLite database", Neighbours::Welcome).await
+    }
+
+    async fn prepare(pool: SqlitePool, name: &str, neighbours: Neighbours) -> Result<Self, Error> {
+        let failed = |cause| cannot_open(name, cause);
+        let mut connection = pool.acquire().await.map_err(failed)?;
+        // Nothing is written until the file is known to be ours, or free to use.
+        let found = inspect(&mut connection).await.map_err(failed)?;
+        match found {
+            Contents::Ours(version) => check_version(version, name)?,
+            Contents::Foreign if neighbours == Neighbours::Refused => {
+                let message = format!("{name} is not a Throughline database; to share it, use `Sqlite::from_pool`");
+                return Err(Error::new(ErrorKind::InvalidInput, message));
+            }
+            Contents::Foreign | Contents::Empty => {}
+        }
+        drop(connection);
+        // SQLite does not wait for the lock that changing the mode takes.
+        let retries = ConstantBuilder::new().with_delay(Duration::from_millis(10)).with_jitter().with_max_times(1_000);
+        let busy = |error: &sqlx::Error| error.as_database_error().is_some_and(sqlx::Sqlite::is_transient);
+        (|| query("PRAGMA journal_mode = WAL").execute(&pool)).retry(retries).when(busy).await.map_err(failed)?;
+        if !matches!(found, Contents::Ours(_)) {
+            create_tables(&pool).await.map_err(failed)?;
+        }
+        let writer = sqlx::Sqlite::writer(&pool).await.map_err(failed)?;
+        // Detaching the writer may have emptied the pool, and the first load should not pay for that.
+        pool.acquire().await.map_err(failed)?;
+        Ok(Self::new(pool, Tables::new(""), writer))
+    }
+}
+
+#[derive(PartialEq)]
+enum Neighbours {
+    Welcome,
+    Refused,
+}
+
+#[derive(Clone, Copy)]
+enum Contents {
+    Empty,
+    Foreign,
+    Ours(i64),
+}
+
+async fn inspect(connection: &mut SqliteConnection) -> sqlx::Result<Contents> {
+    let names: Vec<String> = query_scalar("SELECT name FROM sqlite_schema").fetch_all(&mut *connection).await?;
+    if !names.iter().any(|name| name == "throughline_schema") {
+        return Ok(if names.is_empty() { Contents::Empty } else { Contents::Foreign });
+    }
+    query_scalar("SELECT coalesce(max(version), 0) FROM throughline_schema")
+        .fetch_one(connection)
+        .await
+        .map(Contents::Ours)
+}
+
+async fn create_tables(pool: &SqlitePool) -> sqlx::Result<()> {
+    let mut connection = pool.acquire().await?;
+    let mut transaction = connection.begin_with("BEGIN IMMEDIATE").await?;
+    // Another process may have got here first.
+    if !matches!(inspect(&mut transaction).await?, Contents::Ours(_)) {
+        raw_sql(TABLES).execute(&mut *transaction).await?;
+        query("INSERT INTO throughline_schema VALUES ($1)").bind(SCHEMA_VERSION).execute(&mut *transaction).await?;
+    }
+    transaction.commit().await
+}
+
+fn cannot_open(name: &str, cause: sqlx::Error) -> Error {
+    Error::new(ErrorKind::Storage, format!("cannot open {name}")).caused_by(cause)
+}
+
+/// A view whose trigger turns one inserted row into one append, so that a batch is one statement. Both are temporary:
+/// they belong to the connection, and are no part of the file's format.
+fn append_view() -> String {
+    let (now, held) = (sqlx::Sqlite::NOW, held::<sqlx::Sqlite>());
+    let number = "(SELECT number FROM throughline_threads WHERE id = NEW.thread)";
+    let consumed =
+        format!("thread = {number} AND body IS NOT NULL AND id IN (SELECT value FROM json_each(NEW.consume))");
+    format!(
+        "CREATE TEMP VIEW throughline_append
+             (thread, graph, sequence, after_fence, fence, snapshot, status, lease, wake_at, metadata, consume, body)
+             AS SELECT 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12;
+         CREATE TEMP TRIGGER throughline_append INSTEAD OF INSERT ON throughline_append BEGIN
+             INSERT INTO throughline_threads (id, graph, head, base, fence, status, created_at, updated_at)
+                 SELECT NEW.thread, NEW.graph, 0, 1, NEW.after_fence, NEW.status, {now}, {now} WHERE NEW.sequence = 1
+                 ON CONFLICT DO NOTHING;
+             UPDATE throughline_threads
+                 SET head = NEW.sequence, base = iif(NEW.snapshot, NEW.sequence, base), fence = NEW.fence,
+                     lease_until = {now} + NEW.lease, updated_at = {now}, metadata = coalesce(NEW.metadata, metadata)
+                 WHERE id = NEW.thread AND head = NEW.sequence - 1 AND fence = NEW.after_fence
+                     AND (fence = NEW.fence OR NOT {held});
+             SELECT RAISE(ABORT, 'refused') WHERE changes() = 0;
+             INSERT INTO throughline_log VALUES ({number} * 4294967296 + NEW.sequence, NEW.fence, NEW.snapshot, NEW.body);
+             UPDATE throughline_threads SET mail = mail - (SELECT count(*) FROM throughline_inbox WHERE {consumed})
+                 WHERE NEW.consume IS NOT NULL AND id = NEW.thread;
+             DELETE FROM throughline_inbox WHERE NEW.consume IS NOT NULL AND key IS NULL AND {consumed};
+             UPDATE throughline_inbox SET body = NULL WHERE NEW.consume IS NOT NULL AND {consumed};
+             UPDATE throughline_threads SET status = NEW.status, wake_at = iif(mail > 0, 0, NEW.wake_at)
+                 WHERE id = NEW.thread AND (status <> NEW.status OR wake_at IS NOT iif(mail > 0, 0, NEW.wake_at));
+         END"
+    )
+}
+
+impl Dialect for sqlx::Sqlite {
+    const NOW: &str = "CAST(round(unixepoch('subsec') * 1000) AS INTEGER)";
+    const FIND: &str = "instr";
+    const SEQUENCE: &str = "l.id % 4294967296";
+    const ORDER: &str = "l.id";
+    const LAST_SEQUENCE: &str = "4294967295";
+
+    fn entries(thread: &str, first: &str, last: &str) -> String {
+        format!("l.id BETWEEN {thread} * 4294967296 + {first} AND {thread} * 4294967296 + {last}")
+    }
+
+    fn is_transient(error: &dyn DatabaseError) -> bool {
+        // The low byte of an extended code is its primary code: 5 is SQLITE_BUSY, and 6 SQLITE_LOCKED.
+        error.code().and_then(|code| code.parse::<u32>().ok()).is_some_and(|code| matches!(code & 0xff, 5 | 6))
+    }
+
+    async fn writer(pool: &SqlitePool) -> sqlx::Result<SqliteConnection> {
+        let mut connection = pool.acquire().await?.detach();
+        let timeout = BUSY_TIMEOUT.as_millis();
+        let pragmas = format!("PRAGMA synchronous = FULL; PRAGMA busy_timeout = {timeout}; PRAGMA temp_store = MEMORY");
+        raw_sql(AssertSqlSafe(format!("{pragmas}; {}", append_view()))).execute(&mut connection).await?;
+        Ok(connection)
+    }
+
+    async fn renewer(pool: &SqlitePool) -> sqlx::Result<SqliteConnection> {
+        SqliteConnectOptions::clone(&pool.connect_options()).busy_timeout(BUSY_TIMEOUT).connect().await
+    }
+
+    async fn write(connection: &mut SqliteConnection, _: &Tables, batch: &[Append]) -> sqlx::Result<Vec<bool>> {
+        let rows = vec!["(?,?,?,?,?,?,?,?,?,?,?,?)"; batch.len()].join(",");
+        let mut statement = query(AssertSqlSafe(format!("INSERT INTO throughline_append VALUES {rows}")));
+        for row in batch.iter().map(Columns::from) {
+            statement = statement.bind(row.thread).bind(row.graph).bind(row.sequence).bind(row.after_fence);
+            statement = statement.bind(row.fence).bind(row.snapshot).bind(row.status).bind(row.lease);
+            statement = statement.bind(row.wake_at).bind(row.metadata).bind(row.consume).bind(row.body);
+        }
+        match statement.execute(connection).await {
+            Ok(_) => Ok(vec![true; batch.len()]),
+            Err(sqlx::Error::Database(error))
+                if batch.len() == 1 && error.code().as_deref() == Some(SQLITE_CONSTRAINT_TRIGGER) =>
+            {
+                Ok(vec![false])
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn renew(
+        connection: &mut SqliteConnection,
+        _: &Tables,
+        leases: &[(Name, Fence)],
+        millis: i64,
+    ) -> sqlx::Result<Vec<(i64, i64)>> {
+        let statement = format!(
+            "UPDATE throughline_threads SET lease_until = {} + $1
+             WHERE lease_until IS NOT NULL AND (id, fence) IN (SELECT value ->> 0, value ->> 1 FROM json_each($2))
+             RETURNING fence, mail",
+            Self::NOW
+        );
+        let leases = serde_json::json!(leases).to_string();
+        query_as(AssertSqlSafe(statement)).bind(millis).bind(leases).fetch_all(connection).await
+    }
+}
