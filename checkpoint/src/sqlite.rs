@@ -63,6 +63,10 @@ impl Sqlite {
             Some(url) if url.starts_with("sqlite:") => url.parse().map_err(|cause| cannot_open(&name, cause))?,
             _ => SqliteConnectOptions::new().filename(path),
         };
+        // SQLite takes a file of one byte for an empty database, and would write over it.
+        if options.get_filename().metadata().is_ok_and(|file| file.len() == 1) {
+            return Err(Error::new(ErrorKind::InvalidInput, format!("{name} is not a database")));
+        }
         let options = options.create_if_missing(true).busy_timeout(BUSY_TIMEOUT).synchronous(SqliteSynchronous::Full);
         let pool = SqlitePoolOptions::new().max_connections(4).test_before_acquire(false).connect_lazy_with(options);
         Self::prepare(pool, &name, Neighbours::Refused).await.map(Self::owning_pool)
@@ -192,7 +196,9 @@ impl Dialect for sqlx::Sqlite {
         let mut connection = pool.acquire().await?.detach();
         let timeout = BUSY_TIMEOUT.as_millis();
         let pragmas = format!("PRAGMA synchronous = FULL; PRAGMA busy_timeout = {timeout}; PRAGMA temp_store = MEMORY");
-        raw_sql(AssertSqlSafe(format!("{pragmas}; {}", append_view()))).execute(&mut connection).await?;
+        // A trigger's body does not make SQLite reload a schema that this connection read before the tables existed.
+        let reload = "SELECT 1 FROM throughline_threads WHERE FALSE";
+        raw_sql(AssertSqlSafe(format!("{pragmas}; {reload}; {}", append_view()))).execute(&mut connection).await?;
         Ok(connection)
     }
 

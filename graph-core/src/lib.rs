@@ -34,8 +34,8 @@ use name::strings;
 pub use outcome::{Outcome, Paused, Status};
 pub use pause::{Approval, Cause, Doubt, Pause, PauseId, Question, Rejection, Side, WaitingGate};
 pub use run::Durability;
-pub use state::reducer::{self, Summable};
-pub use state::{Change, Input, Keyed, State, Update};
+pub use state::reducer::{NoItem, Summable};
+pub use state::{Change, Input, Keyed, ListEdit, State, Update};
 pub use storage::{Memory, Query, Storage, ThreadInfo};
 pub use thread::{
     Attached, Call, Checkpoint, CheckpointId, CheckpointKind, Detached, Edit, History, Parent, RunHandle,
@@ -60,6 +60,6 @@ pub mod prelude {
 
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::state::reducer::Reduce;
-    pub use crate::state::{Field, Initial, NoDefault, Visitor};
+    pub use crate::state::reducer::{Add, Append, Custom, Merge, Reduce, Replace};
+    pub use crate::state::{ById, Field, Initial, NoDefault, Visitor};
 }

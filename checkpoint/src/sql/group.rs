@@ -4,10 +4,9 @@
 //! means that no caller depends on another's future being polled.
 
 use std::collections::VecDeque;
-use std::pin::pin;
 
 use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, Either, WeakShared, select};
+use futures_util::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
 use throughline_core::storage::{Append, StoreError};
 use tokio::sync::oneshot;
@@ -16,6 +15,7 @@ const MAX_APPENDS: usize = 64;
 const MAX_BYTES: usize = 8 << 20;
 
 pub(super) type Outcomes = Vec<Result<(), StoreError>>;
+type Flight = Shared<BoxFuture<'static, ()>>;
 
 #[derive(Default)]
 pub(super) struct Group(Mutex<Queue>);
@@ -23,7 +23,7 @@ pub(super) struct Group(Mutex<Queue>);
 #[derive(Default)]
 struct Queue {
     waiting: VecDeque<(Append, oneshot::Sender<Result<(), StoreError>>)>,
-    flight: Option<WeakShared<BoxFuture<'static, ()>>>,
+    flight: Option<Flight>,
 }
 
 impl Group {
@@ -37,28 +37,20 @@ impl Group {
         loop {
             let flight = {
                 let mut queue = self.0.lock();
-                let current = queue.flight.as_ref().and_then(WeakShared::upgrade).filter(|it| it.peek().is_none());
-                current.unwrap_or_else(|| {
-                    let (batch, replies) = queue.take_batch();
-                    let outcomes = (!batch.is_empty()).then(|| commit(batch));
-                    let flight = async {
-                        let Some(outcomes) = outcomes else { return };
-                        replies.into_iter().zip(outcomes.await).for_each(|(reply, outcome)| _ = reply.send(outcome));
-                    };
-                    let flight = flight.boxed().shared();
-                    queue.flight = flight.downgrade();
-                    flight
-                })
+                // Read before the outcome: once a flight has ended, all its replies have been sent.
+                let current = queue.flight.clone().filter(|flight| flight.peek().is_none());
+                if let Ok(outcome) = outcome.try_recv() {
+                    return outcome;
+                }
+                current.unwrap_or_else(|| queue.launch(&commit))
             };
-            if let Either::Left((outcome, _)) = select(&mut outcome, pin!(flight)).await {
-                return outcome.unwrap_or_else(|_| Err(StoreError::Transient("the commit was abandoned".into())));
-            }
+            flight.await;
         }
     }
 }
 
 impl Queue {
-    fn take_batch(&mut self) -> (Vec<Append>, Vec<oneshot::Sender<Result<(), StoreError>>>) {
+    fn launch<F: Future<Output = Outcomes> + Send + 'static>(&mut self, commit: impl Fn(Vec<Append>) -> F) -> Flight {
         let (mut batch, mut replies, mut bytes) = (Vec::new(), Vec::new(), 0);
         while batch.len() < MAX_APPENDS
             && bytes < MAX_BYTES
@@ -71,6 +63,9 @@ impl Queue {
                 replies.push(reply);
             }
         }
-        (batch, replies)
+        let flight = commit(batch).map(|outcomes| {
+            replies.into_iter().zip(outcomes).for_each(|(reply, outcome)| _ = reply.send(outcome));
+        });
+        self.flight.insert(flight.boxed().shared()).clone()
     }
 }

@@ -22,9 +22,9 @@ pub(crate) fn state(input: &DeriveInput) -> Result<TokenStream> {
     let (mut slots, mut visits, mut customs) = (vec![], vec![], vec![]);
     for (position, field) in fields.iter().enumerate() {
         let Field { ident, vis, ty, name, aliases, .. } = field;
-        let reducer = reducer_type(field, &state, position);
+        let (reducer, item) = reducer_types(field, &state, position);
         let doc = format!("What this update does to `{name}`.");
-        slots.push(quote_spanned!(ty.span()=> #[doc = #doc] #vis #ident: ::throughline::Change<#ty, #reducer>));
+        slots.push(quote_spanned!(ty.span()=> #[doc = #doc] #vis #ident: ::throughline::Change<#ty, #item>));
         let reset = match field.per_run {
             true => {
                 quote_spanned!(ty.span()=> ::core::option::Option::Some(<#ty as ::core::default::Default>::default))
@@ -40,7 +40,7 @@ pub(crate) fn state(input: &DeriveInput) -> Result<TokenStream> {
             change: |update: &#update| &update.#ident,
             change_mut: |update: &mut #update| &mut update.#ident,
         });
-        visits.push(quote!(visitor.visit(#description)?;));
+        visits.push(quote!(visitor.visit::<#ty, #reducer>(#description)?;));
         if let Reducer::Custom(function) = &field.reducer {
             let body = quote_spanned!(function.span()=> let reducer: fn(#ty, #ty) -> #ty = #function;);
             customs.push(quote! {
@@ -124,14 +124,19 @@ pub(crate) fn state(input: &DeriveInput) -> Result<TokenStream> {
     })
 }
 
-fn reducer_type(field: &Field, state: &TokenStream, position: usize) -> TokenStream {
-    let module = quote!(::throughline::reducer);
-    match field.reducer {
-        Reducer::Replace => quote!(#module::Replace),
-        Reducer::Append => quote!(#module::Append),
-        Reducer::Add => quote!(#module::Add),
-        Reducer::Merge => quote!(#module::Merge),
-        Reducer::ById => quote!(#module::ById),
-        Reducer::Custom(_) => quote!(#module::Custom<#state, #position>),
+/// The reducer, and the type of the items that it takes.
+fn reducer_types(field: &Field, state: &TokenStream, position: usize) -> (TokenStream, TokenStream) {
+    let ty = &field.ty;
+    let module = quote_spanned!(ty.span()=> ::throughline::__private);
+    match &field.reducer {
+        Reducer::Replace => (quote_spanned!(ty.span()=> #module::Replace), quote!(::throughline::NoItem)),
+        Reducer::Append(item) => (quote_spanned!(ty.span()=> #module::Append), quote!(#item)),
+        Reducer::Add => (quote_spanned!(ty.span()=> #module::Add), quote!(#ty)),
+        Reducer::Merge => (quote_spanned!(ty.span()=> #module::Merge), quote!(#ty)),
+        Reducer::ById(item) => (
+            quote_spanned!(ty.span()=> #module::ById),
+            quote!(::throughline::ListEdit<#item, <#item as ::throughline::Keyed>::Id>),
+        ),
+        Reducer::Custom(_) => (quote_spanned!(ty.span()=> #module::Custom<#state, #position>), quote!(#ty)),
     }
 }

@@ -4,7 +4,7 @@ use quote::format_ident;
 use serde_derive_internals::ast::{self, Container, Data, Style};
 use serde_derive_internals::attr::TagType;
 use serde_derive_internals::{Ctxt, Derive};
-use syn::{DeriveInput, Error, Expr, Ident, Result, Type, Visibility};
+use syn::{DeriveInput, Error, Expr, GenericArgument, Ident, PathArguments, Result, Type, Visibility};
 
 pub(crate) struct Field {
     pub(crate) ident: Ident,
@@ -19,10 +19,11 @@ pub(crate) struct Field {
 
 pub(crate) enum Reducer {
     Replace,
-    Append,
+    /// With the type of the items, as has `ById`.
+    Append(Box<Type>),
     Add,
     Merge,
-    ById,
+    ById(Box<Type>),
     Custom(Box<Expr>),
 }
 
@@ -55,10 +56,10 @@ fn parse_field(field: &ast::Field) -> Result<Field> {
                     per_run = true;
                     return Ok(());
                 }
-                Some("append") => Reducer::Append,
+                Some("append") => Reducer::Append(item_type(&original.ty)?),
                 Some("add") => Reducer::Add,
                 Some("merge") => Reducer::Merge,
-                Some("by_id") => Reducer::ById,
+                Some("by_id") => Reducer::ById(item_type(&original.ty)?),
                 Some("reduce") => Reducer::Custom(meta.value()?.parse()?),
                 _ => return Err(meta.error("write `append`, `add`, `merge`, `by_id`, `reduce = path` or `per_run`")),
             };
@@ -89,4 +90,18 @@ fn serde_problem(field: &ast::Field) -> Option<&'static str> {
     } else {
         None
     }
+}
+
+fn item_type(list: &Type) -> Result<Box<Type>> {
+    if let Type::Path(path) = list
+        && let Some(last) = path.path.segments.last().filter(|last| last.ident == "Vec")
+        && let PathArguments::AngleBracketed(arguments) = &last.arguments
+        && let Some(GenericArgument::Type(item)) = arguments.args.first()
+    {
+        return Ok(Box::new(item.clone()));
+    }
+    Err(Error::new_spanned(
+        list,
+        "`append` and `by_id` need a type written as `Vec<T>`; for any other, use `reduce = f`",
+    ))
 }

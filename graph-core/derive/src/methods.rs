@@ -2,8 +2,8 @@
 
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
+use syn::Type;
 use syn::ext::IdentExt;
-use syn::{GenericArgument, PathArguments, Type};
 
 use crate::field::{Field, Reducer};
 
@@ -21,20 +21,22 @@ pub(crate) fn of(field: &Field) -> TokenStream {
             }
         }
     };
-    let (whole, item) = (accepting(ty), item_type(ty));
-    let one = accepting(&item);
-    let edit = quote!(::throughline::reducer::ListEdit);
-    let reducing = match field.reducer {
+    let whole = accepting(ty);
+    let edit = quote!(::throughline::ListEdit);
+    let reducing = match &field.reducer {
         Reducer::Replace => return method("", "Replaces", whole, quote!(set(value.into()))),
-        Reducer::Append => vec![
-            method("push", "Appends an item to", one.clone(), quote!(push(value.into()))),
-            method(
-                "extend",
-                "Appends items to",
-                quote!(impl ::core::iter::IntoIterator<Item = #one>),
-                quote!(extend(value.into_iter().map(::core::convert::Into::into))),
-            ),
-        ],
+        Reducer::Append(item) => {
+            let one = accepting(item);
+            vec![
+                method("push", "Appends an item to", one.clone(), quote!(push(value.into()))),
+                method(
+                    "extend",
+                    "Appends items to",
+                    quote!(impl ::core::iter::IntoIterator<Item = #one>),
+                    quote!(extend(value.into_iter().map(::core::convert::Into::into))),
+                ),
+            ]
+        }
         Reducer::Add => vec![method("add", "Adds to", quote!(#ty), quote!(push(value)))],
         Reducer::Merge => vec![method(
             "merge",
@@ -42,10 +44,15 @@ pub(crate) fn of(field: &Field) -> TokenStream {
             quote!(impl ::core::iter::IntoIterator<Item = <#ty as ::core::iter::IntoIterator>::Item>),
             quote!(push(value.into_iter().collect())),
         )],
-        Reducer::ById => {
+        Reducer::ById(item) => {
             let id = quote!(impl ::core::convert::Into<<#item as ::throughline::Keyed>::Id>);
             vec![
-                method("upsert", "Replaces by id, or appends, an item of", one, quote!(push(#edit::Upsert(value)))),
+                method(
+                    "upsert",
+                    "Replaces by id, or appends, an item of",
+                    quote!(#item),
+                    quote!(push(#edit::Upsert(value))),
+                ),
                 method("remove", "Removes by id an item of", id, quote!(push(#edit::Remove(value.into())))),
             ]
         }
@@ -65,15 +72,4 @@ fn accepting(ty: &Type) -> TokenStream {
         }
         _ => quote!(#ty),
     }
-}
-
-fn item_type(list: &Type) -> Type {
-    if let Type::Path(path) = list
-        && let Some(last) = path.path.segments.last().filter(|last| last.ident == "Vec")
-        && let PathArguments::AngleBracketed(arguments) = &last.arguments
-        && let Some(GenericArgument::Type(item)) = arguments.args.first()
-    {
-        return item.clone();
-    }
-    syn::parse_quote!(<#list as ::throughline::reducer::List>::Item)
 }

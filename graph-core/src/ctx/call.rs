@@ -2,6 +2,9 @@
 
 use std::sync::Arc;
 
+use tokio::task::JoinSet;
+use tracing::Instrument;
+
 use super::Ctx;
 use crate::error::error;
 use crate::log::{Path, Record};
@@ -9,15 +12,17 @@ use crate::machine::Machine;
 use crate::run::{Halt, Place, drive};
 use crate::{Error, Graph, Input, Result, State};
 
-/// Each level takes some stack, so endless recursion must become an error first.
-const MAX_DEPTH: usize = 64;
+/// Makes endless recursion an error before it uses up memory.
+const MAX_DEPTH: usize = 500;
+/// Polling a nested graph takes stack, so a deep one starts afresh on a task of its own.
+const LEVELS_PER_TASK: usize = 8;
 
 impl Ctx {
     /// Runs `graph` as part of this task, and returns its final state.
     ///
     /// Its steps are recorded in this thread under `key`, and its gates and questions pause this thread and resume in
     /// place. A rejection that it does not route is an error of the kind `Rejected`; passed on, it ends the whole run
-    /// as rejected. Graphs nest up to 64 deep.
+    /// as rejected. Graphs nest up to 500 deep.
     ///
     /// ```
     /// # use throughline::prelude::*;
@@ -51,14 +56,26 @@ impl Ctx {
             recording: scope.recording,
         });
         let _running = scope.run(&path);
-        let mut machine = Box::new(enter(&place, graph, input.into())?);
-        if Box::pin(drive(&mut machine, &place)).await? == Halt::Waiting {
-            drop(machine);
-            return scope.wait(path).await;
-        }
-        place.run.journal.checkpoint().await?;
+        let deep = place.subgraph.len().is_multiple_of(LEVELS_PER_TASK);
+        let work = Box::pin(run(enter(&place, graph, input.into())?, place));
+        let finished = if deep {
+            let spawned = scope.place.run.spawned.subscribe();
+            let mut task = JoinSet::from_iter([async { (work.await, spawned).0 }.in_current_span()]);
+            task.join_next().await.ok_or("the graph's task is gone")???
+        } else {
+            work.await?
+        };
+        let Some(machine) = finished else { return scope.wait(path).await };
         scope.hand_off(&machine.handoff);
         Ok(Arc::unwrap_or_clone(machine.state))
+    }
+}
+
+/// Returns the machine if its graph has finished.
+async fn run<C: State>(mut machine: Machine<C>, place: Arc<Place>) -> Result<Option<Machine<C>>, Error> {
+    match drive(&mut machine, &place).await? {
+        Halt::Finished => place.run.journal.checkpoint().await.map(|()| Some(machine)),
+        Halt::Waiting => Ok(None),
     }
 }
 

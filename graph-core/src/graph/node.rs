@@ -39,11 +39,15 @@ pub trait Node<S: State, I = Arc<S>>: Send + Sync + 'static {
 ///
 /// The function takes a leading part of `(input, Ctx, Arc<D>)`, where `D` is what `with_deps` was given. It returns a
 /// [`Result`] of an update, a [`Command`] or `()`. `Form` only tells these apart.
+///
+/// A closure is cloned for each task, so `async move |state| ...` can use what it captured. Put large captures in an
+/// `Arc`.
 #[diagnostic::on_unimplemented(
     message = "this is not a node for a graph of `{S}`",
     label = "not a node",
     note = "write `async fn node(input: {I}, ctx: Ctx) -> Result<{S}Update>`; `ctx` may be left out",
     note = "it may also return `Result<Command<{S}>>` or `Result<()>`, with `throughline::Result`",
+    note = "its future must be `Send`, and what a closure captures must be `Clone`",
     note = "a third argument must be `Arc<{D}>`, as given to `with_deps` before this call"
 )]
 pub trait IntoNode<S: State, I, D, Form>: Send + Sync + 'static {
@@ -66,14 +70,14 @@ macro_rules! function_nodes {
         #[diagnostic::do_not_recommend]
         impl<S: State, I, D, F, Fut, R> IntoNode<S, I, D, fn($($ty),*) -> R> for F
         where
-            F: Fn($($ty),*) -> Fut + Send + Sync + 'static,
+            F: FnOnce($($ty),*) -> Fut + Clone + Send + Sync + 'static,
             Fut: Future<Output = Result<R>> + Send + 'static,
             R: Into<Command<S>>,
         {
             #[inline]
             #[allow(unused_variables)]
             fn start<'a>(&'a self, $input: I, $ctx: Ctx, $deps: &Arc<D>) -> BoxFuture<'a, Result<Command<S>>> {
-                Box::pin(futures_util::FutureExt::map(self($($argument),*), |result| result.map(Into::into)))
+                Box::pin(futures_util::FutureExt::map(self.clone()($($argument),*), |result| result.map(Into::into)))
             }
         }
     )+};

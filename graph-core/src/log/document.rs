@@ -13,8 +13,7 @@ use serde_json::{Error, Result};
 use super::{Op, Write};
 use crate::Name;
 use crate::json::Json;
-use crate::state::edit_list;
-use crate::state::reducer::ListEdit;
+use crate::state::{ListEdit, edit_list};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Document(BTreeMap<Name, Content>);

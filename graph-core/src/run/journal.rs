@@ -74,7 +74,7 @@ impl Journal {
         let mut desk = self.desk.lock();
         match (&desk.failure, desk.release) {
             (Some(failure), _) => Err(failure.clone()),
-            (None, Some(_)) => Err(error!(LeaseLost, "the run is over")),
+            (None, Some(_)) => Err(super::task_over()),
             (None, None) => work(&mut desk.book),
         }
     }

@@ -2,25 +2,26 @@
 
 use smallvec::SmallVec;
 
-use super::reducer::Reducer;
+use super::reducer::NoItem;
 
 /// Most updates give a reducer one item, which then needs no allocation.
 pub(crate) type Items<I> = SmallVec<[I; 1]>;
 
 /// What an update does to one field: it may replace the value, and then it may pass items to the field's reducer.
-pub struct Change<T, R: Reducer<T>> {
+#[derive(Clone, Debug)]
+pub struct Change<T, Item = NoItem> {
     pub(crate) value: Option<T>,
-    pub(crate) items: Items<R::Item>,
+    pub(crate) items: Items<Item>,
 }
 
-impl<T, R: Reducer<T>> Change<T, R> {
+impl<T, Item> Change<T, Item> {
     /// The value that replaces the field, if there is one.
     pub fn value(&self) -> Option<&T> {
         self.value.as_ref()
     }
 
     /// What goes to the reducer, in order: items to append, amounts to add, and so on.
-    pub fn items(&self) -> &[R::Item] {
+    pub fn items(&self) -> &[Item] {
         &self.items
     }
 
@@ -39,25 +40,19 @@ impl<T, R: Reducer<T>> Change<T, R> {
 
     /// Passes one more item to the reducer.
     #[inline]
-    pub fn push(&mut self, item: R::Item) {
+    pub fn push(&mut self, item: Item) {
         self.items.push(item);
     }
 
     /// Passes more items to the reducer.
-    pub fn extend(&mut self, items: impl IntoIterator<Item = R::Item>) {
+    pub fn extend(&mut self, items: impl IntoIterator<Item = Item>) {
         self.items.extend(items);
     }
 }
 
-impl<T, R: Reducer<T>> Default for Change<T, R> {
+impl<T, Item> Default for Change<T, Item> {
     #[inline]
     fn default() -> Self {
         Self { value: None, items: Items::new() }
-    }
-}
-
-impl<T: Clone, R: Reducer<T>> Clone for Change<T, R> {
-    fn clone(&self) -> Self {
-        Self { value: self.value.clone(), items: self.items.clone() }
     }
 }

@@ -20,7 +20,7 @@ pub(crate) fn encode<S: State>(update: &mut S::Update) -> Result<Vec<Write>, Err
         type Error = Error;
 
         #[inline(always)]
-        fn visit<T: Storable, R: Reducer<T>>(&mut self, field: Field<S, T, R>) -> Result<(), Error> {
+        fn visit<T: Storable, R: Reducer<T>>(&mut self, field: Field<S, T, R::Item>) -> Result<(), Error> {
             let change = (field.change_mut)(self.0);
             if let Some(value) = &mut change.value {
                 self.1.push(write(field.name, Op::Set, value)?);
@@ -69,8 +69,12 @@ fn read<S: State>(update: &mut S::Update, name: &str, op: Option<Op>, text: &str
         /// The visit stops at the field that has the name.
         type Error = Result<(), serde_json::Error>;
 
-        fn visit<T: Storable, R: Reducer<T>>(&mut self, field: Field<S, T, R>) -> Result<(), Self::Error> {
-            if field.aliases.contains(&self.1) { Err(fill((field.change_mut)(self.0), self.2, self.3)) } else { Ok(()) }
+        fn visit<T: Storable, R: Reducer<T>>(&mut self, field: Field<S, T, R::Item>) -> Result<(), Self::Error> {
+            if field.aliases.contains(&self.1) {
+                Err(fill::<T, R>((field.change_mut)(self.0), self.2, self.3))
+            } else {
+                Ok(())
+            }
         }
     }
 
@@ -80,7 +84,11 @@ fn read<S: State>(update: &mut S::Update, name: &str, op: Option<Op>, text: &str
     }
 }
 
-fn fill<T: Storable, R: Reducer<T>>(change: &mut Change<T, R>, op: Option<Op>, text: &str) -> serde_json::Result<()> {
+fn fill<T: Storable, R: Reducer<T>>(
+    change: &mut Change<T, R::Item>,
+    op: Option<Op>,
+    text: &str,
+) -> serde_json::Result<()> {
     match op {
         Some(Op::Set) => change.value = Some(json::decode(text)?),
         Some(op) if op == R::OP => change.items = json::decode(text)?,
@@ -99,7 +107,7 @@ pub(super) fn describe<S: State>(update: &S::Update) -> Value {
     impl<S: State> Visitor<S> for Describe<'_, S> {
         type Error = Infallible;
 
-        fn visit<T: Storable, R: Reducer<T>>(&mut self, field: Field<S, T, R>) -> Result<(), Infallible> {
+        fn visit<T: Storable, R: Reducer<T>>(&mut self, field: Field<S, T, R::Item>) -> Result<(), Infallible> {
             let change = (field.change)(self.0);
             let set = change.value.iter().map(|value| (Op::Set, serde_json::to_value(value).ok()));
             let reduced = (!change.items.is_empty()).then(|| (R::OP, serde_json::to_value(&change.items).ok()));
@@ -122,7 +130,7 @@ pub(crate) fn to_document<S: State>(state: &mut S) -> Result<Document, Error> {
     impl<S: State> Visitor<S> for Whole<'_, S> {
         type Error = Error;
 
-        fn visit<T: Storable, R: Reducer<T>>(&mut self, field: Field<S, T, R>) -> Result<(), Error> {
+        fn visit<T: Storable, R: Reducer<T>>(&mut self, field: Field<S, T, R::Item>) -> Result<(), Error> {
             let Write(name, _, value) = write(field.name, Op::Set, (field.value_mut)(self.0))?;
             self.1.set(name, value);
             Ok(())
@@ -146,7 +154,7 @@ pub(crate) fn is_current<S: State>(document: &Document) -> bool {
     impl<S: State> Visitor<S> for Current<'_> {
         type Error = ();
 
-        fn visit<T: Storable, R: Reducer<T>>(&mut self, field: Field<S, T, R>) -> Result<(), ()> {
+        fn visit<T: Storable, R: Reducer<T>>(&mut self, field: Field<S, T, R::Item>) -> Result<(), ()> {
             self.0.has(field.name).then_some(()).ok_or(())
         }
     }

@@ -22,7 +22,7 @@ pub(crate) fn apply<S: State>(
         type Error = Error;
 
         #[inline(always)]
-        fn visit<T: Storable, R: Reducer<T>>(&mut self, field: Field<S, T, R>) -> Result<(), Error> {
+        fn visit<T: Storable, R: Reducer<T>>(&mut self, field: Field<S, T, R::Item>) -> Result<(), Error> {
             let (value, change) = ((field.value_mut)(self.0), (field.change_mut)(self.1));
             if let Some(new) = change.value.take() {
                 *value = new;
@@ -69,7 +69,7 @@ pub(crate) fn absorb<S: State>(update: &mut S::Update, later: &mut S::Update) ->
         type Error = &'static str;
 
         #[inline(always)]
-        fn visit<T: Storable, R: Reducer<T>>(&mut self, field: Field<S, T, R>) -> Result<(), &'static str> {
+        fn visit<T: Storable, R: Reducer<T>>(&mut self, field: Field<S, T, R::Item>) -> Result<(), &'static str> {
             let (change, later) = ((field.change_mut)(self.0), (field.change_mut)(self.1));
             if later.is_empty() {
                 return Ok(());
@@ -97,7 +97,7 @@ pub(crate) fn preview<S: State, V>(state: &mut S, update: &S::Update, look: impl
         type Error = Error;
 
         #[inline]
-        fn visit<T: Storable, R: Reducer<T>>(&mut self, field: Field<S, T, R>) -> Result<(), Error> {
+        fn visit<T: Storable, R: Reducer<T>>(&mut self, field: Field<S, T, R::Item>) -> Result<(), Error> {
             let reach = field.value_mut;
             let (value, change) = (reach(self.0), (field.change)(self.1));
             if let Some(new) = &change.value {
@@ -126,7 +126,7 @@ pub(crate) fn reset<S: State>() -> S::Update {
     impl<S: State> Visitor<S> for Reset<S> {
         type Error = Infallible;
 
-        fn visit<T: Storable, R: Reducer<T>>(&mut self, field: Field<S, T, R>) -> Result<(), Infallible> {
+        fn visit<T: Storable, R: Reducer<T>>(&mut self, field: Field<S, T, R::Item>) -> Result<(), Infallible> {
             (field.change_mut)(&mut self.0).value = field.reset.map(|default| default());
             Ok(())
         }

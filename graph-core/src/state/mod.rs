@@ -4,11 +4,11 @@ mod by_id;
 mod change;
 pub(crate) mod codec;
 pub(crate) mod merge;
-pub mod reducer;
+pub(crate) mod reducer;
 mod stored;
 
-pub use by_id::Keyed;
 pub(crate) use by_id::edit_list;
+pub use by_id::{ById, Keyed, ListEdit};
 pub use change::Change;
 
 use self::reducer::Reducer;
@@ -115,21 +115,21 @@ impl<S: State> From<S> for Input<S> {
 
 /// How to reach one field in a state and in its update. The derive describes fields; the logic is in the visitors.
 #[doc(hidden)]
-pub struct Field<S: State, T, R: Reducer<T>> {
+pub struct Field<S: State, T, Item> {
     pub name: &'static str,
     pub aliases: &'static [&'static str],
     pub reset: Option<fn() -> T>,
     pub value: fn(&S) -> &T,
     pub value_mut: fn(&mut S) -> &mut T,
-    pub change: fn(&S::Update) -> &Change<T, R>,
-    pub change_mut: fn(&mut S::Update) -> &mut Change<T, R>,
+    pub change: fn(&S::Update) -> &Change<T, Item>,
+    pub change_mut: fn(&mut S::Update) -> &mut Change<T, Item>,
 }
 
 #[doc(hidden)]
 pub trait Visitor<S: State> {
     type Error;
 
-    fn visit<T: Storable, R: Reducer<T>>(&mut self, field: Field<S, T, R>) -> Result<(), Self::Error>;
+    fn visit<T: Storable, R: Reducer<T>>(&mut self, field: Field<S, T, R::Item>) -> Result<(), Self::Error>;
 }
 
 /// `Initial::<S>::value()` resolves to the inherent function where `S: Default`, and to the trait's elsewhere.

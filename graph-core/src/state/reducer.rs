@@ -1,4 +1,4 @@
-//! The reducers that `#[state(...)]` attributes stand for. They appear in the types of an update's fields.
+//! The reducers that `#[state(...)]` attributes stand for.
 
 use std::collections::{BTreeMap, HashMap};
 use std::hash::{BuildHasher, Hash};
@@ -6,7 +6,6 @@ use std::marker::PhantomData;
 
 use serde::{Deserialize, Serialize};
 
-pub use super::by_id::{ById, ListEdit};
 use super::change::Items;
 use crate::error::{error, guard};
 use crate::log::Op;
@@ -22,23 +21,18 @@ pub trait Reducer<T>: 'static {
     /// What an update passes to the reducer.
     type Item: Storable;
 
-    #[doc(hidden)]
     const OP: Op;
 
-    #[doc(hidden)]
     fn apply(value: &mut T, items: Items<Self::Item>) -> Result<Effect, Error>;
 
     /// Saves just enough to take back `apply(value, items)`.
-    #[doc(hidden)]
     fn undo(value: &T, items: &[Self::Item]) -> impl FnOnce(&mut T) + 'static;
 
     /// Splits a plain value from JSON input into items, or returns it if it replaces the field.
-    #[doc(hidden)]
     fn split(value: T) -> Result<Items<Self::Item>, T>;
 }
 
 /// What a step's record needs besides the items, so that a reader without the user's code gets the same value.
-#[doc(hidden)]
 pub enum Effect {
     Evident,
     Computed,
@@ -48,7 +42,7 @@ pub enum Effect {
 /// The default: a write replaces the value.
 pub struct Replace;
 
-/// The item type of [`Replace`], which takes none.
+/// The item type of a [`Change`](crate::Change) to a field with no reducer. It has no values.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum NoItem {}
 
@@ -71,17 +65,6 @@ impl<T> Reducer<T> for Replace {
 
 /// `#[state(append)]`.
 pub struct Append;
-
-/// Names the item type of a `Vec` that hides behind an alias.
-#[doc(hidden)]
-#[diagnostic::on_unimplemented(message = "`append` and `by_id` need a `Vec`, not `{Self}`")]
-pub trait List {
-    type Item;
-}
-
-impl<T> List for Vec<T> {
-    type Item = T;
-}
 
 #[diagnostic::do_not_recommend]
 impl<T: Storable> Reducer<Vec<T>> for Append {

@@ -1,0 +1,8 @@
+use throughline::prelude::*;
+
+#[derive(State, Clone)]
+struct Post {
+    draft: String,
+}
+
+fn main() {}

@@ -1,0 +1,126 @@
+//! Opening and sharing databases.
+
+use std::time::Duration;
+
+use sqlx::postgres::PgPoolOptions;
+use sqlx::sqlite::SqlitePoolOptions;
+use throughline::checkpoint::{Postgres, Sqlite, conformance};
+use throughline::prelude::*;
+
+use crate::harness::{Compile, Database, Expect, Job, chain, fails, on_stores};
+
+on_stores!([memory, sqlite, postgres]: the_store_conforms);
+on_stores!([sqlite, postgres]: many_can_open_one_empty_database_at_once, a_newer_schema_is_refused);
+on_stores!([sqlite]: a_foreign_database_is_refused_untouched, the_applications_sqlite_pool_can_be_shared);
+on_stores!([postgres]: schemas_share_one_pool, a_resume_survives_dropped_connections, a_wrong_password_is_not_repeated);
+
+async fn the_store_conforms(database: Database) {
+    let at = database.location();
+    match &database {
+        Database::Memory(memory) => conformance::run(memory.clone(), memory.clone()).await,
+        Database::Sqlite(_) => {
+            conformance::run(Sqlite::open(&at).await.unwrap(), Sqlite::open(&at).await.unwrap()).await
+        }
+        Database::Postgres(_) => {
+            conformance::run(Postgres::connect(&at).await.unwrap(), Postgres::connect(&at).await.unwrap()).await;
+        }
+    }
+}
+
+async fn many_can_open_one_empty_database_at_once(database: Database) {
+    let openings = (0..8).map(|index| {
+        let location = database.location();
+        tokio::spawn(async move {
+            let graph = chain(&["a"]).compile().unwrap().with_checkpointer(checkpoint::open(location).await.unwrap());
+            graph.thread(format!("t{index}")).invoke(Job::update()).await.done();
+        })
+    });
+    futures_util::future::try_join_all(openings.collect::<Vec<_>>()).await.unwrap();
+    assert_eq!(database.open().await.threads(&Query::new().status(Status::Done)).await.unwrap().len(), 8);
+}
+
+async fn a_newer_schema_is_refused(database: Database) {
+    chain(&["a"]).on(database.open().await).invoke(Job::update()).await.done();
+    database.execute("UPDATE throughline_schema SET version = 2").await;
+    fails(checkpoint::open(database.location()).await, ErrorKind::NewerFormat, &["version 2", "upgrade"]);
+    database.execute("UPDATE throughline_schema SET version = 1").await;
+    assert_eq!(chain(&["a"]).on(database.open().await).state().await.unwrap().values.log, ["a"]);
+}
+
+async fn a_foreign_database_is_refused_untouched(database: Database) {
+    let path = database.location();
+    database.execute("CREATE TABLE photos (name TEXT)").await;
+    let before = std::fs::read(&path).unwrap();
+    fails(checkpoint::open(&path).await, ErrorKind::InvalidInput, &["not a Throughline database", "threads.db"]);
+    assert!(std::fs::read(&path).unwrap() == before);
+
+    for text in ["x", "Dear diary, this is not a database.\n"] {
+        std::fs::write(&path, text).unwrap();
+        assert!(checkpoint::open(&path).await.unwrap_err().to_string().contains("threads.db"));
+        assert_eq!(std::fs::read_to_string(&path).unwrap(), text);
+    }
+}
+
+async fn the_applications_sqlite_pool_can_be_shared(database: Database) {
+    database.execute("CREATE TABLE photos (name TEXT); INSERT INTO photos VALUES ('cat')").await;
+    for url in [format!("sqlite:{}", database.location()), "sqlite::memory:".into()] {
+        let pool = SqlitePoolOptions::new().max_connections(1).connect(&url).await.unwrap();
+        let storage = Storage::from(Sqlite::from_pool(pool.clone()).await.unwrap());
+        let thread = chain(&["a", "b"]).interrupt_before("b").on(storage.clone());
+        let pause = thread.invoke(Job::update()).await.paused();
+        assert_eq!(thread.resume(Decision::approve(pause.id())).await.done().log, ["a", "b"]);
+        storage.close().await;
+        assert!(!pool.is_closed(), "the pool is the application's to close");
+    }
+    database.execute("SELECT name FROM photos").await;
+}
+
+async fn schemas_share_one_pool(database: Database) {
+    let pool = PgPoolOptions::new().max_connections(1).connect(&database.location()).await.unwrap();
+    let migrations = tempfile::tempdir().unwrap();
+    std::fs::write(migrations.path().join("1_users.sql"), "CREATE TABLE users (name text)").unwrap();
+    let migrator = sqlx::migrate::Migrator::new(migrations.path()).await.unwrap();
+    migrator.run(&pool).await.unwrap();
+
+    let schemas = ["public", "Tenant \"B\"; --"];
+    for schema in schemas {
+        let thread = chain(&["a"]).on(Postgres::from_pool_in(pool.clone(), schema).await.unwrap());
+        thread.invoke(Job::update().note(schema)).await.done();
+    }
+    migrator.run(&pool).await.expect("the application's migrations are undisturbed");
+    for schema in schemas {
+        let thread = chain(&["a"]).on(Postgres::from_pool_in(pool.clone(), schema).await.unwrap());
+        assert_eq!(thread.state().await.unwrap().values, Job { log: vec!["a".into()], total: 0, note: schema.into() });
+    }
+    assert_eq!(chain(&["a"]).on(Postgres::from_pool(pool).await.unwrap()).state().await.unwrap().values.note, "public");
+}
+
+async fn a_resume_survives_dropped_connections(database: Database) {
+    let thread = chain(&["a", "b"]).interrupt_before("b").on(database.open().await);
+    let pause = thread.invoke(Job::update()).await.paused();
+    let others = "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity
+                  WHERE datname = current_database() AND pid <> pg_backend_pid()";
+    database.execute(others).await;
+    assert_eq!(thread.resume(Decision::approve(pause.id())).await.done().log, ["a", "b"]);
+}
+
+async fn a_wrong_password_is_not_repeated(database: Database) {
+    let url = database.location().replace("postgres:", "postgres:hunter2").replacen("hunter2", "", 1);
+    let error = fails(checkpoint::open(url).await, ErrorKind::Storage, &["password authentication failed"]);
+    assert!(!format!("{error:?}").contains("hunter2"));
+}
+
+#[tokio::test]
+async fn a_bad_location_is_a_clear_error_without_its_secret() {
+    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    for (location, kind, word) in [
+        (format!("postgres://app:hunter2@{closed}/db"), ErrorKind::Storage, "cannot open Postgres at 127.0.0.1"),
+        ("postgres://app:hunter2@127.0.0.1:port/db".into(), ErrorKind::InvalidInput, "not valid"),
+        ("mysql://app:hunter2@127.0.0.1/db".into(), ErrorKind::InvalidInput, "postgres://"),
+        (String::new(), ErrorKind::InvalidInput, "needs a path"),
+        ("/no/such/folder/threads.db".into(), ErrorKind::Storage, "/no/such/folder"),
+    ] {
+        let opened = tokio::time::timeout(Duration::from_secs(60), checkpoint::open(location)).await.unwrap();
+        assert!(!format!("{:?}", fails(opened, kind, &[word])).contains("hunter2"));
+    }
+}
