@@ -1,1 +1,49 @@
-//! Models, tools and the plan-confirm-execute nodes for Throughline.
+//! Models, tools, and six nodes that plan tool calls, ask a person about the risky ones, run them and reply.
+//!
+//! ```
+//! # extern crate throughline_core as throughline;
+//! use serde::Deserialize;
+//! use serde_json::json;
+//! use throughline_nodes::{Agent, Chat, Effect, JsonSchema, Reply, ScriptedModel, Tool, Toolbox, invoke_tool};
+//!
+//! /// Counts the units of a product in stock.
+//! #[derive(Deserialize, JsonSchema)]
+//! struct Stock {
+//!     product: String,
+//! }
+//!
+//! async fn count_stock(args: Stock) -> throughline::Result<usize> {
+//!     Ok(["tea", "rice", "tea"].iter().filter(|item| **item == args.product).count())
+//! }
+//!
+//! # #[tokio::main] async fn main() -> throughline::Result<()> {
+//! let tools = Toolbox::new([Tool::new("count_stock", Effect::Read, count_stock)])?;
+//! let model = ScriptedModel::new([
+//!     Reply::calls([invoke_tool("count_stock", json!({"product": "tea"}))]),
+//!     Reply::text("ready"),
+//!     Reply::text("There are two."),
+//! ]);
+//! let graph = Agent::new(model, tools).graph::<Chat>("shop").compile()?;
+//! let chat = graph.invoke(Chat::say("How much tea is left?")).await?;
+//! assert_eq!(chat.reply().as_deref(), Some("There are two."));
+//! # Ok(()) }
+//! ```
+
+// The `State` derive names the facade crate.
+extern crate throughline_core as throughline;
+
+mod agent;
+mod model;
+mod plan;
+mod tool;
+
+pub use agent::{Agent, Chat, ChatUpdate, Confirm, PlanState, Progress, invoke_tool, names};
+pub use model::{
+    Finish, Message, Model, Part, Reply, Request, Response, ScriptedModel, ToolCall, ToolResult, ToolSpec, Usage,
+    call_model,
+};
+#[cfg(feature = "providers")]
+pub use model::{Provider, ProviderError, ProviderModel};
+pub use plan::{Action, ActionResult, Confirmation, Plan, PlanError, Proposal, Reference, Report, Reported};
+pub use schemars::{self, JsonSchema};
+pub use tool::{Effect, Handler, Invocation, Tool, Toolbox, ToolboxError};

@@ -1,0 +1,154 @@
+//! The messages of a conversation, in a stored form that belongs to no provider.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// One message of a conversation.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "role", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Message {
+    /// What the person said.
+    User {
+        /// The text.
+        content: String,
+    },
+    /// What the model said.
+    Assistant(Reply),
+    /// The answer to one of the model's tool calls.
+    Tool(ToolResult),
+}
+
+impl Message {
+    /// A message from the person.
+    pub fn user(content: impl Into<String>) -> Self {
+        Self::User { content: content.into() }
+    }
+
+    /// A plain text message from the assistant.
+    pub fn assistant(text: impl Into<String>) -> Self {
+        Self::Assistant(Reply::text(text))
+    }
+
+    /// The text, if this message is the person's.
+    pub fn as_user(&self) -> Option<&str> {
+        if let Self::User { content } = self { Some(content) } else { None }
+    }
+
+    /// The reply, if this message is the model's.
+    pub fn as_reply(&self) -> Option<&Reply> {
+        if let Self::Assistant(reply) = self { Some(reply) } else { None }
+    }
+
+    /// The result, if this message answers a tool call.
+    pub fn as_tool_result(&self) -> Option<&ToolResult> {
+        if let Self::Tool(result) = self { Some(result) } else { None }
+    }
+}
+
+/// A model's message.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Reply {
+    /// The parts in the order written, which a provider needs to check its signatures.
+    pub parts: Vec<Part>,
+    /// Who wrote it. Reasoning, signatures and opaque parts are sent back to that model only.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+}
+
+impl Reply {
+    /// A reply of these parts.
+    pub fn new(parts: impl IntoIterator<Item = Part>) -> Self {
+        Self { parts: parts.into_iter().collect(), model: None }
+    }
+
+    /// A reply of plain text.
+    pub fn text(text: impl Into<String>) -> Self {
+        Self::new([Part::Text(text.into())])
+    }
+
+    /// A reply that calls tools.
+    pub fn calls(calls: impl IntoIterator<Item = ToolCall>) -> Self {
+        Self::new(calls.into_iter().map(Part::ToolCall))
+    }
+
+    /// Names the model that wrote it.
+    #[must_use]
+    pub fn by(self, model: impl Into<String>) -> Self {
+        Self { model: Some(model.into()), ..self }
+    }
+
+    /// The text meant for the person.
+    pub fn content(&self) -> String {
+        self.parts.iter().filter_map(|part| if let Part::Text(text) = part { Some(&**text) } else { None }).collect()
+    }
+
+    /// The tool calls, in order.
+    pub fn tool_calls(&self) -> impl Iterator<Item = &ToolCall> {
+        self.parts.iter().filter_map(|part| if let Part::ToolCall(call) = part { Some(call) } else { None })
+    }
+
+    /// Gives each call that lacks an id one that is unique to a message at `position`.
+    pub(crate) fn fill_call_ids(&mut self, position: usize) {
+        for (index, part) in self.parts.iter_mut().enumerate() {
+            if let Part::ToolCall(call) = part
+                && call.id.is_empty()
+            {
+                call.id = format!("call_{position}_{index}");
+            }
+        }
+    }
+}
+
+/// A piece of a [`Reply`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Part {
+    /// Text for the person.
+    Text(String),
+    /// A request to run a tool.
+    ToolCall(ToolCall),
+    /// The model's reasoning.
+    Reasoning(String),
+    /// The provider's signature over the part that follows.
+    Signature(String),
+    /// Data that only its author reads, such as redacted reasoning.
+    Opaque(Value),
+}
+
+/// A model's request to run a tool.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolCall {
+    /// Pairs the call with its [`ToolResult`]. The planner fills in one that is left empty.
+    pub id: String,
+    /// The tool.
+    pub name: String,
+    /// A JSON object or, if what the model wrote was not JSON, that text as a string.
+    pub args: Value,
+}
+
+impl ToolCall {
+    /// A call with no id yet.
+    pub fn new(name: impl Into<String>, args: Value) -> Self {
+        Self { id: String::new(), name: name.into(), args }
+    }
+
+    /// The message that answers this call.
+    pub fn answer(&self, content: Value) -> Message {
+        Message::Tool(ToolResult { call_id: self.id.clone(), name: self.name.clone(), content })
+    }
+}
+
+/// The answer to a [`ToolCall`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ToolResult {
+    /// The call's id.
+    pub call_id: String,
+    /// The tool that was called.
+    pub name: String,
+    /// What the model is told.
+    pub content: Value,
+}

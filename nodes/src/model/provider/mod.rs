@@ -1,0 +1,248 @@
+//! The HTTP client for hosted and local models.
+
+mod error;
+#[cfg(test)]
+mod tests;
+mod wire;
+
+use std::fmt;
+use std::net::IpAddr;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use genai::adapter::AdapterKind;
+use genai::chat::ChatOptions;
+use genai::resolver::{AuthData, Endpoint};
+use genai::{ModelIden, ServiceTarget};
+use reqwest::Url;
+use throughline::Result;
+
+pub use self::error::ProviderError;
+use super::{Model, Request, Response};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Reasoning models can think for minutes before the first byte.
+const REPLY_TIMEOUT: Duration = Duration::from_secs(600);
+
+/// A model vendor, and the wire format named after it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Provider {
+    /// OpenAI, and the many servers that speak its chat completions format.
+    OpenAi,
+    /// Anthropic.
+    Anthropic,
+    /// Google's Gemini API.
+    Gemini,
+    /// Ollama.
+    Ollama,
+}
+
+impl Provider {
+    const ALL: [Self; 4] = [Self::OpenAi, Self::Anthropic, Self::Gemini, Self::Ollama];
+
+    /// The environment variable that holds its key, if it needs one.
+    pub fn key_variable(self) -> Option<&'static str> {
+        match self {
+            Self::OpenAi => Some("OPENAI_API_KEY"),
+            Self::Anthropic => Some("ANTHROPIC_API_KEY"),
+            Self::Gemini => Some("GEMINI_API_KEY"),
+            Self::Ollama => None,
+        }
+    }
+
+    /// The key in its environment variable, unless that is unset or blank.
+    pub fn key_from_env(self) -> Option<String> {
+        std::env::var(self.key_variable()?).ok().filter(|key| !key.trim().is_empty())
+    }
+
+    fn prefix(self) -> &'static str {
+        self.adapter().as_lower_str()
+    }
+
+    fn adapter(self) -> AdapterKind {
+        match self {
+            Self::OpenAi => AdapterKind::OpenAI,
+            Self::Anthropic => AdapterKind::Anthropic,
+            Self::Gemini => AdapterKind::Gemini,
+            Self::Ollama => AdapterKind::Ollama,
+        }
+    }
+
+    fn url(self) -> &'static str {
+        match self {
+            Self::OpenAi => "https://api.openai.com/v1/",
+            Self::Anthropic => "https://api.anthropic.com/v1/",
+            Self::Gemini => "https://generativelanguage.googleapis.com/v1beta/",
+            Self::Ollama => "http://localhost:11434/",
+        }
+    }
+
+    /// Splits `provider::model`.
+    fn split(name: &str) -> Result<(Option<Self>, &str), ProviderError> {
+        let (prefix, model) = name.split_once("::").map_or((None, name), |(prefix, model)| (Some(prefix), model));
+        if model.trim().is_empty() {
+            return Err(ProviderError::Setup("the model's name is empty".into()));
+        }
+        let known = |prefix| {
+            Self::ALL.into_iter().find(|provider| provider.prefix() == prefix).ok_or_else(|| {
+                let known = Self::ALL.map(Self::prefix).join(", ");
+                ProviderError::Setup(format!("unknown provider `{prefix}`: use one of {known}, or give a base URL"))
+            })
+        };
+        Ok((prefix.map(known).transpose()?, model))
+    }
+
+    /// The provider that serves a model of this name, and the API that it serves it through.
+    fn infer(model: &str) -> (Self, AdapterKind) {
+        match AdapterKind::from_model(model) {
+            Ok(api @ (AdapterKind::OpenAI | AdapterKind::OpenAIResp)) => (Self::OpenAi, api),
+            Ok(api @ (AdapterKind::Gemini | AdapterKind::GeminiIx)) => (Self::Gemini, api),
+            Ok(api @ AdapterKind::Anthropic) => (Self::Anthropic, api),
+            _ => (Self::Ollama, AdapterKind::Ollama),
+        }
+    }
+}
+
+/// A model reached over HTTP.
+///
+/// A key from the environment goes to its own provider's address and nowhere else: [`at`](Self::at) reads none, and
+/// redirects are not followed. No error or `Debug` output holds the key.
+#[derive(Clone)]
+pub struct ProviderModel {
+    client: genai::Client,
+    provider: Provider,
+    api: AdapterKind,
+    model: String,
+    url: Url,
+    key: Option<String>,
+    /// The variable to suggest when the key is missing or refused.
+    key_variable: Option<String>,
+    needs_key: bool,
+    max_tokens: Option<u32>,
+}
+
+impl ProviderModel {
+    /// A model at its provider's own address, with the key from that provider's environment variable.
+    ///
+    /// Names such as `gpt-…`, `claude-…` and `gemini-…` choose their provider, and any other is Ollama's. A prefix
+    /// (`openai::`, `anthropic::`, `gemini::` or `ollama::`) overrides that.
+    pub fn new(name: &str) -> Result<Self, ProviderError> {
+        let (named, model) = Provider::split(name)?;
+        let inferred = Provider::infer(model);
+        let (provider, api) = named.filter(|named| *named != inferred.0).map_or(inferred, |it| (it, it.adapter()));
+        let hosted = Self::build(provider, api, model, provider.url())?;
+        Ok(match provider.key_variable() {
+            Some(variable) => Self { needs_key: true, ..hosted.with_key_from(variable) },
+            None => hosted,
+        })
+    }
+
+    /// A model at another address, such as `http://127.0.0.1:8080/v1`. It has no key unless given one.
+    ///
+    /// The server is spoken to in OpenAI's chat completions format, unless the name has a provider's prefix.
+    pub fn at(base_url: &str, name: &str) -> Result<Self, ProviderError> {
+        let (named, model) = Provider::split(name)?;
+        let provider = named.unwrap_or(Provider::OpenAi);
+        Self::build(provider, provider.adapter(), model, base_url)
+    }
+
+    /// Sets the key. A blank one is no key.
+    #[must_use]
+    pub fn with_key(self, key: impl AsRef<str>) -> Self {
+        Self { key: Some(key.as_ref().trim().to_owned()).filter(|key| !key.is_empty()), key_variable: None, ..self }
+    }
+
+    /// Takes the key from this environment variable, if it is set. A refusal then names the variable.
+    #[must_use]
+    pub fn with_key_from(self, variable: &str) -> Self {
+        Self { key_variable: Some(variable.into()), ..self.with_key(std::env::var(variable).unwrap_or_default()) }
+    }
+
+    /// Limits the length of each reply.
+    #[must_use]
+    pub fn with_max_tokens(self, max_tokens: u32) -> Self {
+        Self { max_tokens: Some(max_tokens), ..self }
+    }
+
+    fn build(provider: Provider, api: AdapterKind, model: &str, base_url: &str) -> Result<Self, ProviderError> {
+        let url = parse_base_url(base_url)?;
+        // A redirect would carry `x-api-key` to the other host: reqwest strips only the standard headers.
+        let mut http = reqwest::Client::builder()
+            .redirect(reqwest::redirect::Policy::none())
+            .connect_timeout(CONNECT_TIMEOUT)
+            .timeout(REPLY_TIMEOUT);
+        if is_loopback(&url) {
+            http = http.no_proxy();
+        }
+        let http = http.build().map_err(|error| ProviderError::Setup(error::chain(&error)))?;
+        let client = genai::Client::builder().with_reqwest(http).build();
+        let client = client.map_err(|error| ProviderError::Setup(error.to_string()))?;
+        Ok(Self {
+            client,
+            provider,
+            api,
+            model: model.into(),
+            url,
+            key: None,
+            key_variable: None,
+            needs_key: false,
+            max_tokens: None,
+        })
+    }
+
+    /// The name under which this model's replies are stored.
+    fn author(&self) -> String {
+        format!("{}::{}", self.provider.prefix(), self.model)
+    }
+}
+
+#[async_trait]
+impl Model for ProviderModel {
+    async fn complete(&self, request: &Request) -> Result<Response> {
+        if self.needs_key && self.key.is_none() {
+            return Err(ProviderError::Setup(format!("the model `{}` {}", self.model, self.ask_for_key())).into());
+        }
+        let target = ServiceTarget {
+            endpoint: Endpoint::from_owned(self.url.as_str()),
+            // genai always sends the header, and servers that need no key ignore it.
+            auth: AuthData::from_single(self.key.as_deref().unwrap_or("none")),
+            model: ModelIden::new(self.api, self.model.as_str()),
+        };
+        let mut options = ChatOptions::default().with_capture_raw_body(true);
+        options.max_tokens = self.max_tokens;
+
+        let author = self.author();
+        let chat = wire::encode(request, self.provider, &author);
+        let mut response = match self.client.exec_chat(target, chat, Some(&options)).await {
+            Ok(response) => wire::decode(response).map_err(|body| self.unreadable(&body))?,
+            Err(error) => wire::salvage(&error).ok_or_else(|| self.explain(error))?,
+        };
+        response.reply.model = Some(author);
+        Ok(response)
+    }
+}
+
+impl fmt::Debug for ProviderModel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ProviderModel").field("model", &self.author()).field("server", &self.server()).finish()
+    }
+}
+
+/// The error never quotes the URL, which may hold a secret.
+fn parse_base_url(text: &str) -> Result<Url, ProviderError> {
+    let invalid = |why: &str| ProviderError::Setup(format!("the base URL {why}"));
+    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let mut url = url.ok_or_else(|| invalid("must be like http://HOST:PORT/v1 or https://HOST/v1"))?;
+    if !url.username().is_empty() || url.password().is_some() {
+        return Err(invalid("must not hold a user or password: pass a key instead"));
+    }
+    // genai resolves its paths against the base, which would drop a last segment that has no slash.
+    url.set_path(&format!("{}/", url.path().trim_end_matches('/')));
+    Ok(url)
+}
+
+fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+}
