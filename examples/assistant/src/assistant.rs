@@ -1,0 +1,246 @@
+//! One turn on one thread, whatever state the last process left it in.
+
+use std::time::{Duration, Instant};
+
+use serde::Deserialize;
+use throughline::nodes::{Agent, Chat, Confirm, Confirmation, Message, Model, Tool, Toolbox, Usage, names};
+use throughline::prelude::*;
+use throughline::{BoxError, Call, Error, Pause, ThreadState};
+
+use crate::answer::Answer;
+use crate::store::{LEASE, Store};
+
+const POLL: Duration = Duration::from_millis(100);
+/// Long enough for a dead owner's lease to run out.
+const PATIENCE: Duration = LEASE.saturating_add(Duration::from_secs(1));
+
+const NOTHING_WAITING: &str = "nothing is waiting for a yes or a no";
+
+/// A conversation.
+pub struct Assistant {
+    thread: Thread<Chat>,
+}
+
+/// What came of a message.
+#[derive(Clone, Debug, Default)]
+pub struct Turn {
+    /// What to tell the person.
+    pub reply: String,
+    /// The id of the pause, if the reply is a question that waits for a yes or a no.
+    pub pause: Option<String>,
+    /// The nodes that ran, in order.
+    pub path: Vec<String>,
+    /// What the model calls cost.
+    pub usage: Usage,
+}
+
+impl Turn {
+    /// A turn that ran no node.
+    pub fn saying(reply: String) -> Self {
+        Self { reply, ..Self::default() }
+    }
+
+    fn say(&mut self, text: &str) {
+        self.reply = [&self.reply, text].join("\n").trim().into();
+    }
+
+    fn ask(&mut self, pause: &Pause) -> Result<()> {
+        self.say(&format!("{}\nAnswer yes or no.", confirmation(pause)?));
+        self.pause = Some(pause.id().to_string());
+        Ok(())
+    }
+}
+
+impl Assistant {
+    /// The conversation `thread` in `store`. Plain writes go through, and destructive ones wait for a yes.
+    pub fn new(store: &Store, model: impl Model, tools: Vec<Tool>, thread: &str) -> Result<Self> {
+        let clock = store.desk.clock.clone();
+        let agent = Agent::new(model, Toolbox::new(tools)?).confirm(Confirm::Destructive).instructions(move || {
+            let now = clock.now().strftime("%A %Y-%m-%d %H:%M (%:Q)").to_string();
+            format!("You manage the user's calendar, tasks and mail. It is {now}.")
+        });
+        let graph = agent.graph::<Chat>("assistant").compile()?.with_checkpointer(store.storage.clone());
+        Ok(Self { thread: graph.thread(thread.to_owned()) })
+    }
+
+    /// The question that waits for a yes or a no, if there is one.
+    pub async fn waiting(&self) -> Result<Option<Turn>> {
+        let Some(pause) = self.look().await?.and_then(|state| state.pause) else { return Ok(None) };
+        let mut turn = Turn::default();
+        turn.ask(&pause)?;
+        Ok(Some(turn))
+    }
+
+    /// Answers the waiting question with a yes or a no, or else takes the message as a new request.
+    ///
+    /// With `pause`, it acts only if that pause is the one waiting. A run that crashed is finished first.
+    pub async fn turn(&self, message: &str, pause: Option<&str>) -> Result<Turn> {
+        if message.trim().is_empty() {
+            return Err("the message is empty".into());
+        }
+        let mut turn = Turn::default();
+        match self.take(message, pause, &mut turn).await {
+            Ok(()) => Ok(turn),
+            // What was done on the way must be told even so.
+            Err(error) if !turn.reply.is_empty() => Err(format!("{error}\n{}", turn.reply).into()),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn take(&self, message: &str, named: Option<&str>, turn: &mut Turn) -> Result<()> {
+        let answer = Answer::in_message(message);
+        let Some(arrival) = self.look().await? else {
+            if answer.is_some() || named.is_some() {
+                return Err(format!("there is no thread `{}`, so {NOTHING_WAITING}", self.thread.id()).into());
+            }
+            return self.tell(follow(self.thread.invoke(Chat::say(message)), Usage::default(), turn).await, turn).await;
+        };
+        // A bare answer is for the question that was open when it came, never for one that nobody has seen yet.
+        let open = arrival.pause.as_ref().map(|pause| pause.id().to_string());
+        let mut state = self.wait_until_free(arrival).await?;
+        let crashed = matches!(state.status, Status::Crashed | Status::Cancelled | Status::Stopped);
+        if crashed {
+            state = self.recover(&state, turn).await?;
+        }
+
+        let Some(answer) = answer else {
+            if named.is_some_and(|id| state.pause.as_ref().is_none_or(|pause| **pause.id() != *id)) {
+                return Err(self.stale());
+            }
+            return self.request(message, &state, turn).await;
+        };
+        let decision = match (named.or(open.as_deref()), answer, &state.pause) {
+            (Some(id), Answer::Yes, _) => Decision::approve(id),
+            (Some(id), Answer::No, _) => Decision::reject(id, "you said no"),
+            (None, _, Some(unseen)) if crashed => return turn.ask(unseen),
+            (None, Answer::Yes, None) if crashed && state.status == Status::Done => return Ok(()),
+            (None, ..) => return Err(format!("{NOTHING_WAITING} on the thread `{}`", self.thread.id()).into()),
+        };
+        self.tell(follow(self.thread.resume(decision), state.values.usage, turn).await, turn).await
+    }
+
+    async fn look(&self) -> Result<Option<ThreadState<Chat>>> {
+        match self.thread.state().await {
+            Ok(state) => Ok(Some(state)),
+            Err(error) if error.kind() == ErrorKind::UnknownThread => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// A killed process looks like a running one until its lease runs out.
+    async fn wait_until_free(&self, mut state: ThreadState<Chat>) -> Result<ThreadState<Chat>> {
+        let deadline = Instant::now() + PATIENCE;
+        while state.status == Status::Running {
+            if Instant::now() > deadline {
+                return Err(self.busy());
+            }
+            tokio::time::sleep(POLL).await;
+            state = self.thread.state().await?;
+        }
+        Ok(state)
+    }
+
+    /// A recovery that fails or pauses leaves the thread so, and the message is then handled as it would be there.
+    async fn recover(&self, crashed: &ThreadState<Chat>, turn: &mut Turn) -> Result<ThreadState<Chat>> {
+        match follow(self.thread.recover(), crashed.values.usage, turn).await {
+            Ok(Outcome::Done(chat)) => {
+                turn.say(&format!("I finished the turn that was interrupted:\n{}", chat.reply().unwrap_or_default()));
+            }
+            Ok(_) => turn.say("The last turn was interrupted before I could ask you about it."),
+            Err(error) if error.kind() == ErrorKind::Failed => {}
+            Err(error) => return Err(self.explain(error)),
+        }
+        Ok(self.thread.state().await?)
+    }
+
+    /// Starts a run. One that is paused or failed is dropped, and both the person and the model are told.
+    async fn request(&self, message: &str, state: &ThreadState<Chat>, turn: &mut Turn) -> Result<()> {
+        let dropped = match &state.pause {
+            Some(pause) => {
+                let actions: Vec<_> = confirmation(pause)?.actions.into_iter().map(|it| it.description).collect();
+                Some(format!("I dropped the plan that was waiting, and did none of it: {}.", actions.join("; ")))
+            }
+            None if state.status == Status::Failed => Some(format!("The last turn failed. {}", changes_made(state))),
+            None => None,
+        };
+        let messages = dropped.iter().map(Message::assistant).chain([Message::user(message)]);
+        let call = self.thread.invoke(Chat::update().extend_messages(messages));
+        let call = if dropped.is_some() { call.supersede() } else { call };
+        let outcome = follow(call, Usage::default(), turn).await;
+        // A call that found the thread busy has dropped nothing.
+        if outcome.as_ref().err().is_none_or(|error| error.kind() == ErrorKind::Failed) {
+            turn.say(&dropped.unwrap_or_default());
+        }
+        self.tell(outcome, turn).await
+    }
+
+    async fn tell(&self, outcome: Result<Outcome<Chat>, Error>, turn: &mut Turn) -> Result<()> {
+        match outcome {
+            Ok(Outcome::Paused(paused)) => turn.ask(&paused)?,
+            Ok(Outcome::Done(chat)) => turn.say(&chat.reply().unwrap_or_default()),
+            Ok(other) => return Err(format!("the turn was {} before it finished", other.status()).into()),
+            Err(error) => {
+                if error.kind() == ErrorKind::Failed
+                    && let Ok(state) = self.thread.state().await
+                {
+                    turn.say(&changes_made(&state));
+                }
+                return Err(self.explain(error));
+            }
+        }
+        Ok(())
+    }
+
+    fn explain(&self, error: Error) -> BoxError {
+        match error.kind() {
+            ErrorKind::Busy | ErrorKind::Unfinished => self.busy(),
+            ErrorKind::AlreadyDecided => format!("that question has been answered, so {NOTHING_WAITING} to it").into(),
+            ErrorKind::Stale => self.stale(),
+            ErrorKind::UnknownPause => format!("the thread `{}` has no such pause", self.thread.id()).into(),
+            _ => error.into(),
+        }
+    }
+
+    fn busy(&self) -> BoxError {
+        format!("the thread `{}` is busy with another turn: try again in a moment", self.thread.id()).into()
+    }
+
+    fn stale(&self) -> BoxError {
+        format!("that pause is stale: the thread `{}` is not waiting on it, and nothing was done", self.thread.id())
+            .into()
+    }
+}
+
+/// Runs a call, adding its nodes and its cost to the turn. `spent` is what the run had cost before.
+async fn follow(call: Call<Chat>, spent: Usage, turn: &mut Turn) -> Result<Outcome<Chat>, Error> {
+    let mut events = call.stream();
+    while let Some(event) = events.next().await {
+        let event = event?;
+        match event.kind {
+            EventKind::TaskFinished => turn.path.extend(event.node().map(String::from)),
+            EventKind::Finished(outcome) => {
+                turn.usage += outcome.state().usage.since(spent);
+                return Ok(outcome);
+            }
+            _ => {}
+        }
+    }
+    Err(Error::new(ErrorKind::Failed, "the run ended without an outcome"))
+}
+
+fn confirmation(pause: &Pause) -> Result<Confirmation> {
+    let gate = pause.gates().first().ok_or("the thread waits for something other than a yes or a no")?;
+    Ok(Confirmation::deserialize(&gate.prompt)?)
+}
+
+/// What a turn that failed had already done, which no reply will tell.
+fn changes_made(state: &ThreadState<Chat>) -> String {
+    // An executor's results reach the state only when it finishes.
+    if state.next.iter().any(|node| [names::EXECUTE_PARALLEL, names::EXECUTE_SEQUENTIAL].contains(&node.as_str())) {
+        return "Some of its changes may have been made.".into();
+    }
+    let actions = state.values.plan.report().actions.into_iter();
+    let done: Vec<_> =
+        actions.filter(|action| action.result.value().is_some()).filter_map(|it| it.description).collect();
+    if done.is_empty() { "Nothing was changed.".into() } else { format!("This was done first: {}.", done.join("; ")) }
+}

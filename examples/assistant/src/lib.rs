@@ -1,0 +1,24 @@
+//! A calendar, task and mail assistant: the six nodes over real tools, with one durable thread for each conversation.
+
+mod answer;
+mod assistant;
+mod db;
+mod demo;
+mod rules;
+mod sql;
+mod store;
+mod text;
+mod time;
+mod tools;
+
+pub use self::assistant::{Assistant, Turn};
+pub use self::rules::Rules;
+pub use self::store::Store;
+pub use self::text::printable;
+pub use self::time::Clock;
+
+/// Compiles the manual's examples for the nodes, here because this crate has the features that they need.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/models-and-tools.md")]
+#[doc = include_str!("../../../docs/plan-confirm-execute.md")]
+mod manual {}

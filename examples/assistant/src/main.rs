@@ -1,0 +1,62 @@
+//! The `assistant` command.
+
+mod cli;
+mod repl;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use assistant::{Assistant, Store, Turn, printable};
+use clap::Parser;
+use serde_json::json;
+use throughline::Result;
+
+use crate::cli::{Cli, Command};
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    match run(&Cli::parse()).await {
+        Ok(code) => code,
+        Err(error) => {
+            complain(&error);
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn run(cli: &Cli) -> Result<ExitCode> {
+    let clock = cli.clock()?;
+    let model = match cli.command {
+        Some(Command::Demo) => None,
+        None => Some(cli.model(&clock)?),
+    };
+    let store = Store::open(&cli.db, clock).await?;
+    let work = async {
+        let Some(model) = model else {
+            return show(cli, Turn::saying(store.load_demo().await?)).map(|()| ExitCode::SUCCESS);
+        };
+        let assistant = Assistant::new(&store, model, store.tools(), &cli.thread)?;
+        if cli.message.is_empty() {
+            return repl::run(cli, &assistant).await;
+        }
+        show(cli, assistant.turn(&cli.message.join(" "), cli.pause.as_deref()).await?).map(|()| ExitCode::SUCCESS)
+    };
+    let result = work.await;
+    store.close().await;
+    result
+}
+
+/// Writing can fail, as when the reader of a pipe has gone, and `println!` would panic.
+fn show(cli: &Cli, turn: Turn) -> Result<()> {
+    let mut line = printable(&turn.reply);
+    if cli.json {
+        let status = if turn.pause.is_some() { "paused" } else { "done" };
+        let Turn { pause, path, usage, .. } = turn;
+        line = json!({ "status": status, "reply": line, "pause": pause, "path": path, "usage": usage }).to_string();
+    }
+    Ok(writeln!(std::io::stdout(), "{line}")?)
+}
+
+fn complain(error: &dyn std::fmt::Display) {
+    eprintln!("error: {}", printable(&error.to_string()));
+}
