@@ -16,4 +16,7 @@ pub use self::postgres::Postgres;
 #[cfg(feature = "sqlite")]
 pub use self::sqlite::Sqlite;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
-pub use self::{open::open, sql::SqlStore};
+pub use self::{
+    open::open,
+    sql::{SqlStore, Tx},
+};

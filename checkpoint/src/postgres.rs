@@ -13,7 +13,10 @@ use crate::SqlStore;
 use crate::sql::dialect::{Columns, Dialect, SCHEMA_VERSION, check_version};
 use crate::sql::statements::{Tables, held};
 
-/// Keeps threads in Postgres. It holds no transaction or lock across a node.
+/// Keeps threads in Postgres. It holds no transaction or lock across a node, so it works through a transaction pooler.
+///
+/// If the pooler cannot carry prepared statements, as PgBouncer before 1.21 cannot, add `statement-cache-capacity=0`
+/// to the URL.
 pub type Postgres = SqlStore<sqlx::Postgres>;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -59,7 +62,8 @@ impl Postgres {
         let prepared = prepare_tables(&mut writer, schema).await;
         let (tables, version) = prepared.map_err(|cause| cannot_open(&pool.connect_options(), cause))?;
         check_version(version, "the Postgres database")?;
-        Ok(Self::new(pool, tables, writer))
+        let uncached = writer.cached_statements_size() == 0;
+        Ok(Self::new(pool, tables, writer, uncached))
     }
 }
 
@@ -93,7 +97,7 @@ async fn prepare_tables(connection: &mut PgConnection, schema: Option<&str>) -> 
 }
 
 /// The spare room in `threads` lets a step rewrite its row in place, touching no index.
-fn create_tables(Tables { threads, log, inbox, schema }: &Tables) -> String {
+fn create_tables(Tables { threads, log, inbox, keyed, schema }: &Tables) -> String {
     format!(
         r#"CREATE TABLE {schema} (version bigint NOT NULL);
         INSERT INTO {schema} VALUES ({SCHEMA_VERSION});
@@ -122,7 +126,8 @@ fn create_tables(Tables { threads, log, inbox, schema }: &Tables) -> String {
             id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, thread bigint NOT NULL, key text, body bytea,
             UNIQUE (thread, key)
         );
-        CREATE INDEX ON {inbox} (thread) WHERE body IS NOT NULL"#
+        CREATE INDEX ON {inbox} (thread) WHERE body IS NOT NULL;
+        CREATE TABLE {keyed} (space text COLLATE "C", key text COLLATE "C", value bytea NOT NULL, PRIMARY KEY (space, key))"#
     )
 }
 
@@ -143,19 +148,19 @@ fn append_statement(Tables { threads, log, inbox, .. }: &Tables, rows: &[Columns
          AS {inline} ({source})"
     )];
     let mut written = Vec::new();
-    if rows.iter().any(|row| row.sequence == 1) {
+    if rows.iter().any(|row| row.after_fence == 0) {
         written.push("SELECT * FROM made");
         parts.push(format!(
             "made AS (
                 INSERT INTO {threads} (id, graph, head, base, fence, lease_until, status, wake_at, metadata, created_at, updated_at)
-                SELECT thread, graph, 1, 1, fence, {now} + lease, status, wake_at, coalesce(metadata, '{{}}'), {now}, {now}
-                FROM a WHERE sequence = 1 ON CONFLICT DO NOTHING RETURNING number, id, head, fence)"
+                SELECT thread, graph, sequence, sequence, fence, {now} + lease, status, wake_at, coalesce(metadata, '{{}}'), {now}, {now}
+                FROM a WHERE after_fence = 0 ON CONFLICT DO NOTHING RETURNING number, id, head, fence)"
         ));
     }
     let consumes = rows.iter().any(|row| row.consume.is_some());
     let letters =
         |thread: &str| format!("i.thread = {thread} AND i.body IS NOT NULL AND a.consume::jsonb @> to_jsonb(i.id)");
-    if rows.iter().any(|row| row.sequence > 1) {
+    if rows.iter().any(|row| row.after_fence != 0) {
         let count = format!("t.mail - (SELECT count(*) FROM {inbox} i WHERE {})", letters("t.number"));
         let mail = if consumes { &count } else { "t.mail" };
         let indexed = if rows.len() == 1 { "" } else { "AND t.id = ANY ((SELECT $1)::text[])" };
@@ -195,6 +200,8 @@ impl Dialect for sqlx::Postgres {
     const ORDER: &str = "l.sequence";
     const LAST_SEQUENCE: &str = "9223372036854775807";
 
+    const ENTRY_KEY: (&str, &str) = ("thread, sequence", "$1, $2");
+
     fn entries(thread: &str, first: &str, last: &str) -> String {
         format!("l.thread = {thread} AND l.sequence BETWEEN {first} AND {last}")
     }
@@ -212,6 +219,10 @@ impl Dialect for sqlx::Postgres {
 
     async fn renewer(pool: &PgPool) -> sqlx::Result<PgConnection> {
         pool.connect_options().connect().await
+    }
+
+    async fn begin_step(pool: &PgPool) -> sqlx::Result<sqlx::PgTransaction<'static>> {
+        pool.begin().await
     }
 
     async fn write(connection: &mut PgConnection, tables: &Tables, batch: &[Append]) -> sqlx::Result<Vec<bool>> {

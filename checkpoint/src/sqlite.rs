@@ -48,7 +48,8 @@ const TABLES: &str = "
     CREATE TABLE throughline_log (id INTEGER PRIMARY KEY, fence INTEGER NOT NULL, snapshot INTEGER NOT NULL, body BLOB NOT NULL);
     CREATE TABLE throughline_inbox (id INTEGER PRIMARY KEY AUTOINCREMENT, thread INTEGER NOT NULL, key TEXT, body BLOB);
     CREATE UNIQUE INDEX throughline_inbox_key ON throughline_inbox (thread, key);
-    CREATE INDEX throughline_inbox_unread ON throughline_inbox (thread) WHERE body IS NOT NULL;";
+    CREATE INDEX throughline_inbox_unread ON throughline_inbox (thread) WHERE body IS NOT NULL;
+    CREATE TABLE throughline_keyed (space TEXT NOT NULL, key TEXT NOT NULL, value BLOB NOT NULL, PRIMARY KEY (space, key));";
 
 impl Sqlite {
     /// Opens or creates the file at a path or a `sqlite:` URL.
@@ -61,6 +62,10 @@ impl Sqlite {
         let options = match path.to_str() {
             Some("" | ":memory:") => return Err(Error::new(ErrorKind::InvalidInput, "a SQLite database needs a path")),
             Some(url) if url.starts_with("sqlite:") => url.parse().map_err(|cause| cannot_open(&name, cause))?,
+            // It may hold a password, so it is not repeated.
+            Some(url) if is_for_a_server(url) => {
+                return Err(Error::new(ErrorKind::InvalidInput, "a database is a file's path or a `postgres://` URL"));
+            }
             _ => SqliteConnectOptions::new().filename(path),
         };
         // SQLite takes a file of one byte for an empty database, and would write over it.
@@ -101,7 +106,7 @@ impl Sqlite {
         let writer = sqlx::Sqlite::writer(&pool).await.map_err(failed)?;
         // Detaching the writer may have emptied the pool, and the first load should not pay for that.
         pool.acquire().await.map_err(failed)?;
-        Ok(Self::new(pool, Tables::new(""), writer))
+        Ok(Self::new(pool, Tables::new(""), writer, false))
     }
 }
 
@@ -140,6 +145,12 @@ async fn create_tables(pool: &SqlitePool) -> sqlx::Result<()> {
     transaction.commit().await
 }
 
+/// A URL, a mistyped one, or libpq's `key=value` form. Taken for a path, it would put a password in a file's name.
+fn is_for_a_server(location: &str) -> bool {
+    let location = location.to_ascii_lowercase();
+    ["://", "postgres:", "postgresql:", "password=", "dbname="].iter().any(|sign| location.contains(sign))
+}
+
 fn cannot_open(name: &str, cause: sqlx::Error) -> Error {
     Error::new(ErrorKind::Storage, format!("cannot open {name}")).caused_by(cause)
 }
@@ -151,14 +162,16 @@ fn append_view() -> String {
     let number = "(SELECT number FROM throughline_threads WHERE id = NEW.thread)";
     let consumed =
         format!("thread = {number} AND body IS NOT NULL AND id IN (SELECT value FROM json_each(NEW.consume))");
+    // A trigger's body does not make SQLite reload a schema that was read before the tables existed. The SELECT does.
     format!(
-        "CREATE TEMP VIEW throughline_append
+        "SELECT 1 FROM throughline_threads WHERE FALSE;
+         CREATE TEMP VIEW IF NOT EXISTS throughline_append
              (thread, graph, sequence, after_fence, fence, snapshot, status, lease, wake_at, metadata, consume, body)
              AS SELECT 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12;
-         CREATE TEMP TRIGGER throughline_append INSTEAD OF INSERT ON throughline_append BEGIN
+         CREATE TEMP TRIGGER IF NOT EXISTS throughline_append INSTEAD OF INSERT ON throughline_append BEGIN
              INSERT INTO throughline_threads (id, graph, head, base, fence, status, created_at, updated_at)
-                 SELECT NEW.thread, NEW.graph, 0, 1, NEW.after_fence, NEW.status, {now}, {now} WHERE NEW.sequence = 1
-                 ON CONFLICT DO NOTHING;
+                 SELECT NEW.thread, NEW.graph, NEW.sequence - 1, NEW.sequence, 0, NEW.status, {now}, {now}
+                 WHERE NEW.after_fence = 0 ON CONFLICT DO NOTHING;
              UPDATE throughline_threads
                  SET head = NEW.sequence, base = iif(NEW.snapshot, NEW.sequence, base), fence = NEW.fence,
                      lease_until = {now} + NEW.lease, updated_at = {now}, metadata = coalesce(NEW.metadata, metadata)
@@ -183,6 +196,8 @@ impl Dialect for sqlx::Sqlite {
     const ORDER: &str = "l.id";
     const LAST_SEQUENCE: &str = "4294967295";
 
+    const ENTRY_KEY: (&str, &str) = ("id", "$1 * 4294967296 + $2");
+
     fn entries(thread: &str, first: &str, last: &str) -> String {
         format!("l.id BETWEEN {thread} * 4294967296 + {first} AND {thread} * 4294967296 + {last}")
     }
@@ -196,14 +211,19 @@ impl Dialect for sqlx::Sqlite {
         let mut connection = pool.acquire().await?.detach();
         let timeout = BUSY_TIMEOUT.as_millis();
         let pragmas = format!("PRAGMA synchronous = FULL; PRAGMA busy_timeout = {timeout}; PRAGMA temp_store = MEMORY");
-        // A trigger's body does not make SQLite reload a schema that this connection read before the tables existed.
-        let reload = "SELECT 1 FROM throughline_threads WHERE FALSE";
-        raw_sql(AssertSqlSafe(format!("{pragmas}; {reload}; {}", append_view()))).execute(&mut connection).await?;
+        raw_sql(AssertSqlSafe(format!("{pragmas}; {}", append_view()))).execute(&mut connection).await?;
         Ok(connection)
     }
 
     async fn renewer(pool: &SqlitePool) -> sqlx::Result<SqliteConnection> {
         SqliteConnectOptions::clone(&pool.connect_options()).busy_timeout(BUSY_TIMEOUT).connect().await
+    }
+
+    async fn begin_step(pool: &SqlitePool) -> sqlx::Result<sqlx::SqliteTransaction<'static>> {
+        // A transaction that read first could not wait for the write lock later.
+        let mut transaction = pool.begin_with("BEGIN IMMEDIATE").await?;
+        raw_sql(AssertSqlSafe(append_view())).execute(&mut *transaction).await?;
+        Ok(transaction)
     }
 
     async fn write(connection: &mut SqliteConnection, _: &Tables, batch: &[Append]) -> sqlx::Result<Vec<bool>> {

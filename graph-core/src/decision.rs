@@ -12,7 +12,7 @@ use crate::{Error, PauseId, Timestamp, Update};
 /// One or more decisions, to pass to [`Thread::resume`](crate::Thread::resume).
 ///
 /// Each names a pause, or one gate, question or doubt in it. They take effect together or not at all: an id that is
-/// stale, decided already or unknown is an error of that kind, and nothing changes.
+/// stale, expired, decided already or unknown is an error of that kind, and nothing changes.
 #[derive(Clone, Default)]
 #[must_use = "a decision does nothing until it is passed to `resume`"]
 pub struct Decision {
@@ -87,7 +87,8 @@ impl Decision {
         if self.parts.is_empty() {
             return Err(error!(InvalidInput, "there is no decision to resume with"));
         }
-        let resolved = book.image().resolve(self.parts.iter().map(|part| (&part.id, part.target)))?;
+        let at = Timestamp::now();
+        let resolved = book.image().resolve(self.parts.iter().map(|part| (&part.id, part.target)), at)?;
         // Edits void approvals, so they go before those that come with them.
         for (part, (_, paths)) in self.parts.iter().zip(&resolved) {
             match (&part.edit, paths.as_slice()) {
@@ -96,7 +97,7 @@ impl Decision {
                 (Some(_), _) => return Err(error!(InvalidInput, "several graphs wait: edit one by its gate's id")),
             }
         }
-        let (at, mut rejects) = (Timestamp::now(), false);
+        let mut rejects = false;
         for (Part { verdict, by, .. }, (named, paths)) in self.parts.into_iter().zip(resolved) {
             let verdict = verdict?;
             rejects |= matches!(verdict, Verdict::Reject(_));

@@ -5,7 +5,8 @@ use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use crate::{Name, Rejection};
+use crate::Name;
+use crate::log::End;
 
 /// Any error. Nodes and steps return it, so `?` works on everything, as does `Err("why".into())`.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
@@ -66,6 +67,12 @@ pub enum ErrorKind {
     StuckJoin,
     /// A gate in a called graph was rejected.
     Rejected,
+    /// A gate, a question or a run has passed its deadline.
+    Expired,
+    /// Something is past one of the stated limits.
+    LimitExceeded,
+    /// The data is encrypted, and the key is missing or wrong.
+    Encrypted,
     /// A value would not read back from storage as it was written.
     Unstorable,
     /// The call needs a checkpointer and a thread.
@@ -137,8 +144,13 @@ impl Error {
         }
     }
 
-    pub(crate) fn rejection(&self) -> Option<&Rejection> {
-        self.find().filter(|_| self.kind() == ErrorKind::Rejected)
+    /// How the run ends for good, if this is no failure but a rejection or a deadline on its way to the root.
+    pub(crate) fn ending(&self) -> Option<End> {
+        match self.kind() {
+            ErrorKind::Rejected => self.find().cloned().map(End::Rejected),
+            ErrorKind::Expired => self.find().cloned().map(End::TimedOut),
+            _ => None,
+        }
     }
 
     fn from_panic(what: &str, panic: &(dyn Any + Send)) -> Self {

@@ -141,6 +141,7 @@ impl Event<Unknown> {
 }
 
 /// The run's end of a stream.
+#[derive(Clone)]
 pub(crate) struct Sink {
     sender: mpsc::Sender<Event<Unknown>>,
     pub(crate) wants_values: bool,

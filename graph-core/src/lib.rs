@@ -3,12 +3,15 @@
 // The derive names its crate as users know it.
 extern crate self as throughline;
 
+mod cause;
+mod channel;
 mod ctx;
 mod decision;
 mod error;
 mod events;
 mod graph;
 mod json;
+mod limits;
 mod log;
 mod machine;
 mod name;
@@ -17,9 +20,13 @@ mod pause;
 mod run;
 mod state;
 pub mod storage;
+mod stored;
 mod thread;
 mod timestamp;
+mod worker;
 
+pub use cause::{Approval, Cause, Rejection, Timeout};
+pub use channel::{Channel, Signal, Topic};
 pub use ctx::{Ctx, RecordedStep, Step, did_not_happen};
 pub use decision::Decision;
 pub use error::{BoxError, Error, ErrorKind, Result};
@@ -32,17 +39,23 @@ pub use json::{Dynamic, Storable};
 pub use name::Name;
 use name::strings;
 pub use outcome::{Outcome, Paused, Status};
-pub use pause::{Approval, Cause, Doubt, Pause, PauseId, Question, Rejection, Side, WaitingGate};
+pub use pause::{Doubt, Listener, Pause, PauseId, Question, Side, Timer, WaitingGate};
 pub use run::Durability;
 pub use state::reducer::{NoItem, Summable};
 pub use state::{Change, Input, Keyed, ListEdit, State, Update};
+#[cfg(feature = "encryption")]
+pub use storage::Keyring;
+pub use storage::topics::{Publish, Published};
 pub use storage::{Memory, Query, Storage, ThreadInfo};
+pub use stored::view::{SubgraphState, ThreadState};
+pub use stored::{Keep, Post, StoredThread};
 pub use thread::{
-    Attached, Call, Checkpoint, CheckpointId, CheckpointKind, Detached, Edit, History, Parent, RunHandle,
-    SubgraphState, Thread, ThreadState,
+    Attached, Call, Checkpoint, CheckpointId, CheckpointKind, Detached, Edit, History, IfBusy, Parent, RunHandle,
+    Thread,
 };
 pub use throughline_derive::State;
 pub use timestamp::Timestamp;
+pub use worker::{Worker, WorkerHandle};
 
 /// Values attached to a thread, by which it can be found.
 pub type Metadata = std::collections::BTreeMap<String, serde_json::Value>;
@@ -52,9 +65,9 @@ pub mod prelude {
     pub use std::sync::Arc;
 
     pub use crate::{
-        Cause, Command, Ctx, Decision, Durability, END, ErrorKind, EventKind, Gate, Graph, Keyed, Memory, Node,
-        Outcome, Policy, Query, Result, Retry, Route, START, State, StateGraph, Status, Storage, Thread, Update,
-        did_not_happen, dispatch,
+        Cause, Command, Ctx, Decision, Durability, END, ErrorKind, EventKind, Gate, Graph, IfBusy, Keep, Keyed, Memory,
+        Node, Outcome, Policy, Query, Result, Retry, Route, START, Signal, State, StateGraph, Status, Storage, Thread,
+        Topic, Update, Worker, did_not_happen, dispatch,
     };
 }
 

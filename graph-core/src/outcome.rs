@@ -4,7 +4,7 @@ use std::ops::Deref;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Pause, Rejection};
+use crate::{Pause, Rejection, Timeout};
 
 /// Where a run stands when a call returns. A run that fails returns an error instead.
 #[derive(Clone, Debug, PartialEq)]
@@ -12,10 +12,12 @@ use crate::{Pause, Rejection};
 pub enum Outcome<S> {
     /// The run has finished.
     Done(S),
-    /// The run waits for a decision.
+    /// The run waits for a decision, a message or a time.
     Paused(Paused<S>),
     /// A gate with no `on_reject` node was rejected, which ended the run.
     Rejected(S, Rejection),
+    /// A deadline with no `on_timeout` node passed, which ended the run.
+    TimedOut(S, Timeout),
     /// The run was cancelled. `recover` takes it up again.
     Cancelled(S),
     /// The run was drained and stopped between two steps. `recover` takes it up again.
@@ -27,7 +29,8 @@ impl<S> Outcome<S> {
     pub fn state(&self) -> &S {
         match self {
             Self::Paused(paused) => &paused.state,
-            Self::Done(state) | Self::Rejected(state, _) | Self::Cancelled(state) | Self::Stopped(state) => state,
+            Self::Rejected(state, _) | Self::TimedOut(state, _) => state,
+            Self::Done(state) | Self::Cancelled(state) | Self::Stopped(state) => state,
         }
     }
 
@@ -47,6 +50,7 @@ impl<S> Outcome<S> {
             Self::Done(_) => Status::Done,
             Self::Paused(_) => Status::Paused,
             Self::Rejected(..) => Status::Rejected,
+            Self::TimedOut(..) => Status::TimedOut,
             Self::Cancelled(_) => Status::Cancelled,
             Self::Stopped(_) => Status::Stopped,
         }
@@ -89,12 +93,14 @@ pub enum Status {
     Running,
     /// Its owner's lease ran out mid-run. `recover` takes it up.
     Crashed,
-    /// It waits for a decision.
+    /// It waits for a decision, a message or a time.
     Paused,
     /// Its last run finished.
     Done,
     /// Its last run ended at a rejected gate.
     Rejected,
+    /// Its last run ended at a deadline.
+    TimedOut,
     /// Its run failed. `retry` takes it up.
     Failed,
     /// Its run was cancelled. `recover` takes it up.

@@ -1,4 +1,4 @@
-//! What a paused thread waits for, and what came of earlier pauses. All of it is plain data.
+//! What a paused thread waits for. All of it is plain data.
 
 use std::fmt;
 use std::ops::Deref;
@@ -15,6 +15,8 @@ pub struct Pause {
     pub(crate) gates: Vec<WaitingGate>,
     pub(crate) questions: Vec<Question>,
     pub(crate) doubts: Vec<Doubt>,
+    pub(crate) timers: Vec<Timer>,
+    pub(crate) listeners: Vec<Listener>,
 }
 
 impl Pause {
@@ -36,6 +38,16 @@ impl Pause {
     /// The at-most-once steps that may or may not have happened.
     pub fn doubts(&self) -> &[Doubt] {
         &self.doubts
+    }
+
+    /// The tasks that sleep, or wait to be retried.
+    pub fn timers(&self) -> &[Timer] {
+        &self.timers
+    }
+
+    /// The tasks that wait for a signal or a topic.
+    pub fn listeners(&self) -> &[Listener] {
+        &self.listeners
     }
 }
 
@@ -94,6 +106,8 @@ pub struct WaitingGate {
     pub side: Side,
     /// What the gate's prompt function returned, or null.
     pub prompt: Value,
+    /// When it stops waiting.
+    pub deadline: Option<Timestamp>,
 }
 
 /// A question from [`Ctx::ask`](crate::Ctx::ask).
@@ -110,6 +124,8 @@ pub struct Question {
     pub key: String,
     /// What the node wants to know.
     pub payload: Value,
+    /// When it stops waiting.
+    pub deadline: Option<Timestamp>,
     /// Why the last answer did not count.
     pub problem: Option<String>,
 }
@@ -132,65 +148,34 @@ pub struct Doubt {
     pub problem: Option<String>,
 }
 
-/// A gate's approval, as the log holds it.
+/// A task that waits for a time.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct Approval {
-    /// The id that was approved.
-    pub id: PauseId,
-    /// The nodes that lead from the root graph to the gate's graph.
+pub struct Timer {
+    /// The nodes that lead from the root graph to the node's graph.
     pub subgraph: Vec<String>,
-    /// The gated node.
+    /// The node that waits.
     pub node: String,
-    /// Which side of the node the gate is on.
-    pub side: Side,
-    /// What the approver was shown.
-    pub prompt: Value,
-    /// Who approved, if they said.
-    pub by: Option<String>,
-    /// When.
-    pub at: Timestamp,
+    /// The key that the node gave, or `retry`.
+    pub key: String,
+    /// When it goes on.
+    pub until: Timestamp,
 }
 
-/// A gate's rejection.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+/// A task that waits for a message.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct Rejection {
-    /// The gated node.
+pub struct Listener {
+    /// The nodes that lead from the root graph to the node's graph.
+    pub subgraph: Vec<String>,
+    /// The node that waits.
     pub node: String,
-    /// Why.
-    pub reason: String,
-    /// Who rejected, if they said.
-    pub by: Option<String>,
-    /// When.
-    pub at: Timestamp,
-}
-
-impl fmt::Display for Rejection {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the gate at `{}` was rejected: {}", self.node, self.reason)
-    }
-}
-
-impl std::error::Error for Rejection {}
-
-/// Why a node runs, when it was not reached in the ordinary way.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Cause {
-    /// A gate that names this node in `on_reject` was rejected.
-    Rejected(Rejection),
-    /// A node failed, and its error handler led here.
-    Failed {
-        /// The node that failed.
-        node: String,
-        /// The error's text.
-        error: String,
-    },
-    /// A node outlasted its timeout, and its error handler led here.
-    TimedOut {
-        /// The node that timed out.
-        node: String,
-    },
+    /// The name of the signal or the topic.
+    pub name: String,
+    /// Whether that is a topic.
+    pub topic: bool,
+    /// When it stops waiting.
+    pub deadline: Option<Timestamp>,
+    /// Why the last message did not count.
+    pub problem: Option<String>,
 }

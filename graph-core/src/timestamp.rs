@@ -12,7 +12,18 @@ pub struct Timestamp(i64);
 impl Timestamp {
     /// The time on this machine's clock.
     pub fn now() -> Self {
-        Self(SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as i64))
+        SystemTime::now().into()
+    }
+
+    /// The time after `duration`, rounded up so that no wait is cut short. It stops at the end of the year 9999.
+    pub(crate) fn after(self, duration: Duration) -> Self {
+        const LAST: i64 = 253_402_300_799_999;
+        Self(self.0.saturating_add(duration.as_nanos().div_ceil(1_000_000).try_into().unwrap_or(LAST)).min(LAST))
+    }
+
+    /// The time since `earlier`, or zero.
+    pub(crate) fn since(self, earlier: Self) -> Duration {
+        Duration::from_millis(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))
     }
 
     /// From milliseconds since the Unix epoch.
@@ -30,5 +41,15 @@ impl From<Timestamp> for SystemTime {
     fn from(time: Timestamp) -> Self {
         let distance = Duration::from_millis(time.0.unsigned_abs());
         if time.0 < 0 { Self::UNIX_EPOCH - distance } else { Self::UNIX_EPOCH + distance }
+    }
+}
+
+impl From<SystemTime> for Timestamp {
+    /// A time before the epoch becomes the epoch.
+    fn from(time: SystemTime) -> Self {
+        Self(
+            time.duration_since(SystemTime::UNIX_EPOCH)
+                .map_or(0, |since| since.as_millis().try_into().unwrap_or(i64::MAX)),
+        )
     }
 }

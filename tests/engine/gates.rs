@@ -5,7 +5,8 @@ use throughline::Side;
 use throughline::prelude::*;
 
 use crate::harness::{
-    Compile, Database, Effects, Expect, Job, JobUpdate, Probe, chain, fails, mark, marks, on_stores, with_effects,
+    Compile, Database, Effects, Expect, Fault, Job, JobUpdate, Probe, chain, fails, mark, marks, on_stores,
+    with_effects,
 };
 
 async fn ship(job: Arc<Job>, _: Ctx, effects: Arc<Effects>) -> Result<JobUpdate> {
@@ -47,8 +48,11 @@ async fn a_pause_is_plain_data_and_later_nodes_read_its_approval() {
     let thread = shipping(&Effects::default()).add_node("audit", audit).add_edge("only", "audit").in_memory();
     for note in ["tea", "rice"] {
         let (pause, _) = thread.invoke(Job::update().note(note).overwrite_log(vec![])).await.paused().into_parts();
-        let gate = json!({"id": pause.gates()[0].id, "subgraph": [], "node": "only", "side": "before", "prompt": format!("Ship {note}?")});
-        assert_eq!(json!(pause), json!({"id": pause.id(), "gates": [gate], "questions": [], "doubts": []}));
+        let gate = json!({"id": pause.gates()[0].id, "subgraph": [], "node": "only", "side": "before", "prompt": format!("Ship {note}?"), "deadline": null});
+        assert_eq!(
+            json!(pause),
+            json!({"id": pause.id(), "gates": [gate], "questions": [], "doubts": [], "timers": [], "listeners": []})
+        );
         assert_eq!(thread.state().await.unwrap().pause.as_ref(), Some(&pause));
         let log = thread.resume(Decision::approve(pause.id()).by("ops")).await.done().log;
         assert_eq!(log, ["shipped".into(), format!("\"Ship {note}?\" by ops")]);
@@ -57,7 +61,7 @@ async fn a_pause_is_plain_data_and_later_nodes_read_its_approval() {
 
 #[tokio::test]
 async fn a_bad_decision_says_why_and_changes_nothing() {
-    let (effects, probe) = (Effects::default(), Probe::new(Memory::new()));
+    let (effects, probe) = (Effects::default(), Probe::new(Memory::new(), Fault::None));
     let thread = shipping(&effects).on(probe.clone());
     fails(thread.resume(Decision::approve("any")).await, ErrorKind::UnknownThread, &["`t`"]);
     let first = thread.invoke(Job::update()).await.paused();

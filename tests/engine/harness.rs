@@ -1,14 +1,13 @@
 //! What the tests share: a state, stores of each kind, and ways to count calls and to crash.
 
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use sqlx::{AssertSqlSafe, Connection, PgConnection};
 use throughline::prelude::*;
-use throughline::storage::{Append, Checkpointer, Fence, Letter, Loaded, Posted, Renewal, StoreError, Then};
-use throughline::{Error, Name, Paused, ThreadInfo};
+use throughline::{Error, Paused};
+
+pub(crate) use crate::common::probe::{Fault, Probe};
+pub(crate) use crate::common::{Database, eventually};
 
 #[derive(State, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Job {
@@ -21,6 +20,29 @@ pub(crate) struct Job {
 
 /// A node that logs its own name.
 pub(crate) async fn mark(_: Arc<Job>, ctx: Ctx) -> Result<JobUpdate> {
+    Ok(Job::update().push_log(ctx.node()))
+}
+
+/// A node that logs why it runs.
+pub(crate) async fn explain(_: Arc<Job>, ctx: Ctx) -> Result<JobUpdate> {
+    Ok(Job::update().push_log(match ctx.cause() {
+        Some(Cause::Failed { node, error }) => format!("{node} failed: {error}"),
+        Some(Cause::TimedOut { node }) => format!("{node} timed out"),
+        other => format!("{other:?}"),
+    }))
+}
+
+/// Waits for the effect `go`, and notes when its future is dropped.
+pub(crate) async fn waits(_: Arc<Job>, ctx: Ctx, effects: Arc<Effects>) -> Result<JobUpdate> {
+    struct Stopped(Arc<Effects>);
+    impl Drop for Stopped {
+        fn drop(&mut self) {
+            self.0.record("stopped");
+        }
+    }
+    let _stopped = Stopped(effects.clone());
+    effects.record("started");
+    effects.wait_for("go").await;
     Ok(Job::update().push_log(ctx.node()))
 }
 
@@ -126,66 +148,14 @@ impl Effects {
     }
 }
 
-pub(crate) async fn eventually<F: Future<Output = bool>>(condition: impl Fn() -> F) {
-    for _ in 0..10_000 {
-        if condition().await {
-            return;
-        }
-        tokio::time::sleep(Duration::from_millis(3)).await;
-    }
-    panic!("the condition never came true");
+/// Waits until the thread `t` is due.
+pub(crate) async fn until_due(storage: &Storage) {
+    eventually(async || storage.threads(&Query::new().due()).await.unwrap().iter().any(|thread| thread.id == "t"))
+        .await;
 }
 
-/// An empty database that can be opened many times, as separate processes would.
-pub(crate) enum Database {
-    Memory(Memory),
-    Sqlite(tempfile::TempDir),
-    Postgres(String),
-}
-
-impl Database {
-    pub(crate) fn sqlite() -> Self {
-        Self::Sqlite(tempfile::tempdir().unwrap())
-    }
-
-    pub(crate) async fn postgres() -> Self {
-        let url = std::env::var("THROUGHLINE_TEST_POSTGRES").expect("scripts/test sets THROUGHLINE_TEST_POSTGRES");
-        let name = format!("test_{}", Fence::random().0.unsigned_abs());
-        let mut admin = PgConnection::connect(&url).await.unwrap();
-        sqlx::query(AssertSqlSafe(format!("CREATE DATABASE {name}"))).execute(&mut admin).await.unwrap();
-        Self::Postgres(format!("{}/{name}", url.rsplit_once('/').unwrap().0))
-    }
-
-    pub(crate) fn location(&self) -> String {
-        match self {
-            Self::Memory(_) => ":memory:".into(),
-            Self::Sqlite(folder) => folder.path().join("threads.db").display().to_string(),
-            Self::Postgres(url) => url.clone(),
-        }
-    }
-
-    pub(crate) async fn open(&self) -> Storage {
-        match self {
-            Self::Memory(memory) => memory.clone().into(),
-            _ => checkpoint::open(self.location()).await.unwrap(),
-        }
-    }
-
-    /// Runs SQL behind the engine's back.
-    pub(crate) async fn execute(&self, sql: &str) {
-        let (location, sql) = (self.location(), AssertSqlSafe(sql));
-        match self {
-            Self::Postgres(_) => {
-                _ = sqlx::raw_sql(sql).execute(&mut PgConnection::connect(&location).await.unwrap()).await.unwrap()
-            }
-            _ => {
-                let mut connection =
-                    sqlx::SqliteConnection::connect(&format!("sqlite:{location}?mode=rwc")).await.unwrap();
-                sqlx::raw_sql(sql).execute(&mut connection).await.unwrap();
-                connection.close().await.unwrap();
-            }
-        }
-    }
+pub(crate) async fn until_status(thread: &Thread<Job>, status: Status) {
+    eventually(async || thread.status().await.is_ok_and(|now| now == status)).await;
 }
 
 /// Turns each `async fn name(Database)` into a test on each kind of store that is listed.
@@ -217,85 +187,3 @@ macro_rules! on_stores {
     };
 }
 pub(crate) use on_stores;
-
-/// Stands between the engine and a store: it counts appends and their bytes, and can play a process that dies.
-#[derive(Clone)]
-pub(crate) struct Probe {
-    inner: Storage,
-    /// The process dies rather than make an append past this many. Its leases have always just expired.
-    lifetime: Option<usize>,
-    /// Each append is applied and then reported lost, once.
-    loses_replies: bool,
-    appends: Arc<AtomicUsize>,
-    bytes: Arc<AtomicUsize>,
-}
-
-impl Probe {
-    pub(crate) fn new(inner: impl Into<Storage>) -> Self {
-        Self {
-            inner: inner.into(),
-            lifetime: None,
-            loses_replies: false,
-            appends: Arc::default(),
-            bytes: Arc::default(),
-        }
-    }
-
-    pub(crate) fn dying_after(inner: impl Into<Storage>, appends: usize) -> Self {
-        Self { lifetime: Some(appends), ..Self::new(inner) }
-    }
-
-    pub(crate) fn losing_replies(inner: impl Into<Storage>) -> Self {
-        Self { loses_replies: true, ..Self::new(inner) }
-    }
-
-    pub(crate) fn appends(&self) -> usize {
-        self.appends.load(Ordering::SeqCst)
-    }
-
-    pub(crate) fn bytes(&self) -> usize {
-        self.bytes.load(Ordering::SeqCst)
-    }
-}
-
-#[async_trait::async_trait]
-impl Checkpointer for Probe {
-    async fn append(&self, append: &Append) -> Result<(), StoreError> {
-        let (earlier, mut append) = (self.appends.fetch_add(1, Ordering::SeqCst), append.clone());
-        if let Some(lifetime) = self.lifetime {
-            if earlier >= lifetime {
-                return Err(StoreError::Fatal("the process died".into()));
-            }
-            if let Then::Hold(lease) = &mut append.then {
-                *lease = Duration::ZERO;
-            }
-        }
-        self.bytes.fetch_add(append.body.len(), Ordering::SeqCst);
-        self.inner.checkpointer().append(&append).await?;
-        if self.loses_replies && earlier.is_multiple_of(2) { Err(StoreError::Transient("lost".into())) } else { Ok(()) }
-    }
-
-    async fn renew(&self, leases: &[(Name, Fence)], lease: Duration) -> Result<Vec<Renewal>, StoreError> {
-        self.inner.checkpointer().renew(leases, if self.lifetime.is_some() { Duration::ZERO } else { lease }).await
-    }
-
-    async fn load(&self, thread: &str, until: Option<u64>) -> Result<Option<Loaded>, StoreError> {
-        self.inner.checkpointer().load(thread, until).await
-    }
-
-    async fn post(&self, thread: &str, key: Option<&str>, body: &[u8]) -> Result<Posted, StoreError> {
-        self.inner.checkpointer().post(thread, key, body).await
-    }
-
-    async fn inbox(&self, thread: &str) -> Result<Vec<Letter>, StoreError> {
-        self.inner.checkpointer().inbox(thread).await
-    }
-
-    async fn list(&self, query: &Query) -> Result<Vec<ThreadInfo>, StoreError> {
-        self.inner.checkpointer().list(query).await
-    }
-
-    async fn delete(&self, thread: &str) -> Result<bool, StoreError> {
-        self.inner.checkpointer().delete(thread).await
-    }
-}

@@ -1,17 +1,26 @@
 //! The engine and its checkpointers, through the public API.
 
+#[path = "../common/mod.rs"]
+mod common;
 mod compile;
 mod events;
+mod evolution;
 mod flow;
 mod gates;
 mod harness;
 mod history;
+mod limits;
+mod messages;
 mod policies;
 mod questions;
 mod reload;
+mod retention;
 mod state;
 mod steps;
 mod storage;
 mod stores;
 mod subgraphs;
 mod threads;
+mod time;
+mod transactions;
+mod worker;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use throughline::prelude::*;
 use tokio::time::Instant;
 
-use crate::harness::{Compile, Effects, Expect, Job, JobUpdate, chain, fails, mark, marks, single, with_effects};
+use crate::harness::{Compile, Effects, Expect, Job, chain, explain, fails, mark, marks, single, with_effects};
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -45,14 +45,6 @@ async fn a_nodes_policy_overrides_the_default_setting_by_setting() {
 
 async fn broken() -> Result<()> {
     Err("broken".into())
-}
-
-async fn explain(_: Arc<Job>, ctx: Ctx) -> Result<JobUpdate> {
-    Ok(Job::update().push_log(match ctx.cause() {
-        Some(Cause::Failed { node, error }) => format!("{node} failed: {error}"),
-        Some(Cause::TimedOut { node }) => format!("{node} timed out"),
-        other => format!("{other:?}"),
-    }))
 }
 
 #[tokio::test]

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use throughline::prelude::*;
 
-use crate::harness::{Compile, Effects, Expect, Job, JobUpdate, Probe, fails, single, with_effects};
+use crate::harness::{Compile, Effects, Expect, Fault, Job, JobUpdate, Probe, fails, single, with_effects};
 
 #[tokio::test]
 async fn a_recorded_step_is_not_repeated_and_a_failed_one_keeps_its_key() {
@@ -127,7 +127,7 @@ async fn nothing_skips_a_doubt() {
 async fn a_crash_or_a_cancel_after_the_intent_leaves_a_doubt_in_every_durability_mode() {
     for durability in [Durability::EachStep, Durability::WriteBehind, Durability::AtExit] {
         let (effects, store) = (Effects::default(), Memory::new());
-        let dying = charging(&effects).on(Probe::dying_after(store.clone(), 2));
+        let dying = charging(&effects).on(Probe::new(store.clone(), Fault::DiesAfterAppends(2)));
         fails(dying.invoke(Job::update()).durability(durability).await, ErrorKind::Storage, &[]);
         assert_eq!(charging(&effects).on(store).recover().await.paused().doubts().len(), 1);
         assert_eq!(effects.count("charge"), 1);

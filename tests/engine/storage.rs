@@ -2,7 +2,7 @@
 
 use throughline::prelude::*;
 
-use crate::harness::{Compile, Database, Expect, Job, JobUpdate, Probe, chain, fails, nest, on_stores, single};
+use crate::harness::{Compile, Database, Expect, Fault, Job, JobUpdate, Probe, chain, fails, nest, on_stores, single};
 
 /// Runs `update` for `steps` steps.
 fn repeating(steps: i64, update: fn(i64) -> JobUpdate) -> StateGraph<Job> {
@@ -37,7 +37,7 @@ async fn five_hundred_appends_of_a_kibibyte_fit_in_a_megabyte_of_sqlite() {
 
 #[tokio::test]
 async fn a_large_constant_field_is_stored_once() {
-    let probe = Probe::new(Memory::new());
+    let probe = Probe::new(Memory::new(), Fault::None);
     repeating(100, |_| Job::update()).on(probe.clone()).invoke(Job::update().note(letters(0, 1_000_000))).await.done();
     assert!(probe.bytes() < 1_030_000, "{} bytes", probe.bytes());
 }
@@ -56,7 +56,7 @@ async fn a_load_costs_a_few_times_the_live_state_however_long_the_log() {
         [(replacing(), Durability::EachStep), (replacing(), Durability::AtExit), (nested, Durability::EachStep)]
     {
         let store = Memory::new();
-        let probe = Probe::new(store.clone());
+        let probe = Probe::new(store.clone(), Fault::None);
         graph.on(probe.clone()).invoke(Job::update()).durability(durability).await.unwrap();
         let (loaded, written) = (bytes_to_load(&store).await, probe.bytes());
         assert!(loaded < 500_000 && written < 2 * 200 * 100_000, "{durability:?} loads {loaded} bytes of {written}");
@@ -74,14 +74,14 @@ async fn a_load_costs_a_few_times_the_live_state_however_long_the_log() {
 
 #[tokio::test]
 async fn a_step_is_one_commit_and_a_fan_out_shares_them() {
-    let probe = Probe::new(Memory::new());
+    let probe = Probe::new(Memory::new(), Fault::None);
     let thread = chain(&["a", "b", "c"]).interrupt_before("c").on(probe.clone());
     let pause = thread.invoke(Job::update()).await.paused();
     thread.resume(Decision::approve(pause.id())).await.done();
     assert_eq!(probe.appends(), 5, "the input, three steps and the approval");
 
     let database = Database::sqlite();
-    let probe = Probe::new(database.open().await);
+    let probe = Probe::new(database.open().await, Fault::None);
     let graph = crate::harness::marks(&[]).add_worker("work", async |_: u32| Ok(Job::update().add_total(1)));
     assert_eq!(
         graph.fan_out(START, "work", |_| 0..1_000_u32).on(probe.clone()).invoke(Job::update()).await.done().total,
@@ -95,7 +95,7 @@ on_stores!([sqlite, postgres]: damage_is_an_error_that_names_the_entry);
 
 async fn lax_modes_commit_less_and_store_the_same(database: Database) {
     for (durability, most) in [(Durability::EachStep, 301), (Durability::WriteBehind, 300), (Durability::AtExit, 2)] {
-        let probe = Probe::new(database.open().await);
+        let probe = Probe::new(database.open().await, Fault::None);
         let graph = repeating(300, |step| Job::update().push_log(step.to_string())).compile().unwrap();
         let thread =
             graph.with_checkpointer(probe.clone()).with_durability(durability).thread(format!("{durability:?}"));

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use sqlx::postgres::PgPoolOptions;
-use sqlx::sqlite::SqlitePoolOptions;
+use sqlx::sqlite::{SqliteConnectOptions, SqlitePool, SqlitePoolOptions};
 use throughline::checkpoint::{Postgres, Sqlite, conformance};
 use throughline::prelude::*;
 
-use crate::harness::{Compile, Database, Expect, Job, chain, fails, on_stores};
+use crate::harness::{Compile, Database, Expect, Job, chain, fails, on_stores, single};
 
 on_stores!([memory, sqlite, postgres]: the_store_conforms);
 on_stores!([sqlite, postgres]: many_can_open_one_empty_database_at_once, a_newer_schema_is_refused);
@@ -117,10 +117,38 @@ async fn a_bad_location_is_a_clear_error_without_its_secret() {
         (format!("postgres://app:hunter2@{closed}/db"), ErrorKind::Storage, "cannot open Postgres at 127.0.0.1"),
         ("postgres://app:hunter2@127.0.0.1:port/db".into(), ErrorKind::InvalidInput, "not valid"),
         ("mysql://app:hunter2@127.0.0.1/db".into(), ErrorKind::InvalidInput, "postgres://"),
+        ("postgres:/app:hunter2@127.0.0.1/db".into(), ErrorKind::InvalidInput, "postgres://"),
+        ("host=127.0.0.1 password=hunter2".into(), ErrorKind::InvalidInput, "postgres://"),
         (String::new(), ErrorKind::InvalidInput, "needs a path"),
         ("/no/such/folder/threads.db".into(), ErrorKind::Storage, "/no/such/folder"),
     ] {
         let opened = tokio::time::timeout(Duration::from_secs(60), checkpoint::open(location)).await.unwrap();
         assert!(!format!("{:?}", fails(opened, kind, &[word])).contains("hunter2"));
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PgBouncer: run scripts/test"]
+async fn the_store_conforms_through_a_transaction_pooler() {
+    let pooler = std::env::var("THROUGHLINE_TEST_PGBOUNCER").expect("scripts/test sets THROUGHLINE_TEST_PGBOUNCER");
+    let direct = Database::postgres().await.location();
+    let (server, name) = (pooler.rsplit_once('/').unwrap().0, direct.rsplit_once('/').unwrap().1);
+    let url = format!("{server}/{name}?statement-cache-capacity=0");
+    conformance::run(Postgres::connect(&url).await.unwrap(), Postgres::connect(&url).await.unwrap()).await;
+}
+
+#[tokio::test]
+async fn a_full_disk_is_a_clear_error_and_the_thread_resumes_once_there_is_room() {
+    let database = Database::sqlite();
+    let graph = || {
+        let fill = async || Ok(Job::update().push_log("x".repeat(10_000)));
+        single(fill).add_conditional_edges("only", ["only", END], |job| if job.log.len() < 50 { "only" } else { END })
+    };
+    let roomy = graph().on(database.open().await);
+    // SQLite reports this limit exactly as it does a full disk.
+    let cramped = SqliteConnectOptions::new().filename(database.location()).pragma("max_page_count", "60");
+    let cramped = graph().on(Sqlite::from_pool(SqlitePool::connect_with(cramped).await.unwrap()).await.unwrap());
+    fails(cramped.invoke(Job::update()).await, ErrorKind::Storage, &["disk is full"]);
+    assert!((1..50).contains(&roomy.state().await.unwrap().values.log.len()));
+    assert_eq!(roomy.recover().await.done().log.len(), 50);
 }

@@ -146,5 +146,5 @@ async fn graphs_nest_to_the_limit_and_no_further() {
     let thread = nested(500);
     let pause = thread.invoke(Job::update()).await.paused();
     assert_eq!(thread.resume(Decision::approve(pause.id())).await.done().log, ["a", "b"]);
-    fails(nested(501).invoke(Job::update()).await, ErrorKind::InvalidInput, &["more than 500 deep"]);
+    fails(nested(501).invoke(Job::update()).await, ErrorKind::LimitExceeded, &["limit of 500"]);
 }

@@ -5,8 +5,8 @@ use std::time::Duration;
 use throughline::prelude::*;
 
 use crate::harness::{
-    Compile, Database, Effects, Expect, Job, JobUpdate, Probe, chain, eventually, fails, mark, marks, on_stores,
-    single, with_effects,
+    Compile, Database, Effects, Expect, Fault, Job, JobUpdate, Probe, chain, eventually, fails, mark, marks, on_stores,
+    single, waits, with_effects,
 };
 
 on_stores!(
@@ -69,7 +69,8 @@ async fn a_crash_at_any_commit_repeats_nothing_that_was_recorded(database: Datab
     for lifetime in 1..8 {
         let (effects, id) = (Effects::default(), format!("t{lifetime}"));
         let graph = gated_work(&effects).compile().unwrap();
-        let dying = graph.clone().with_checkpointer(Probe::dying_after(storage.clone(), lifetime)).thread(&id);
+        let dying =
+            graph.clone().with_checkpointer(Probe::new(storage.clone(), Fault::DiesAfterAppends(lifetime))).thread(&id);
         let died = async {
             let pause = dying.invoke(Job::update()).await?.paused().unwrap();
             dying.resume(Decision::approve(pause.id())).await
@@ -94,7 +95,7 @@ async fn a_crash_at_any_commit_repeats_nothing_that_was_recorded(database: Datab
 
 async fn lost_replies_do_no_harm(database: Database) {
     let effects = Effects::default();
-    let thread = gated_work(&effects).on(Probe::losing_replies(database.open().await));
+    let thread = gated_work(&effects).on(Probe::new(database.open().await, Fault::LosesReplies));
     let pause = thread.invoke(Job::update()).await.paused();
     assert_eq!(thread.resume(Decision::approve(pause.id())).await.done().log, ["a", "b"]);
     assert_eq!(effects.all().len(), 6);
@@ -119,23 +120,9 @@ async fn racing_repeats_of_a_key_find_one_run(database: Database) {
 #[tokio::test]
 async fn a_repeated_key_takes_up_a_run_whose_owner_died() {
     let store = Memory::new();
-    let dying = chain(&["a", "b"]).on(Probe::dying_after(store.clone(), 2));
+    let dying = chain(&["a", "b"]).on(Probe::new(store.clone(), Fault::DiesAfterAppends(2)));
     fails(dying.invoke(Job::update()).key("k").await, ErrorKind::Storage, &[]);
     assert_eq!(chain(&["a", "b"]).on(store).invoke(Job::update()).key("k").await.done().log, ["a", "b"]);
-}
-
-/// Waits for the effect `go`, and notes when its future is dropped.
-async fn waits(_: Arc<Job>, ctx: Ctx, effects: Arc<Effects>) -> Result<JobUpdate> {
-    struct Stopped(Arc<Effects>);
-    impl Drop for Stopped {
-        fn drop(&mut self) {
-            self.0.record("stopped");
-        }
-    }
-    let _stopped = Stopped(effects.clone());
-    effects.record("started");
-    effects.wait_for("go").await;
-    Ok(Job::update().push_log(ctx.node()))
 }
 
 async fn another_process_can_cancel_or_drain_a_run(database: Database) {
@@ -220,7 +207,8 @@ async fn a_node_that_blocks_its_runtime_keeps_its_lease(database: Database) {
 async fn an_owner_that_was_replaced_writes_and_starts_nothing_more() {
     let (effects, store) = (Effects::default(), Memory::new());
     let graph = with_effects(&effects, waits).add_node("after", work).add_edge("only", "after");
-    let stale = graph.on(Probe::dying_after(store.clone(), usize::MAX)).start(Job::update()).await.unwrap();
+    let stale =
+        graph.on(Probe::new(store.clone(), Fault::DiesAfterAppends(usize::MAX))).start(Job::update()).await.unwrap();
     effects.wait_for("started").await;
     let successor = chain(&["only"]).on(store);
     successor.recover().await.done();

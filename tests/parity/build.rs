@@ -31,10 +31,11 @@ impl Calls {
     }
 }
 
-pub(crate) fn graph(spec: &GraphSpec, calls: &Calls) -> Result<Graph<Tally>> {
+pub(crate) fn graph(spec: &GraphSpec, calls: &Calls) -> Result<StateGraph<Tally>> {
     let mut builder = StateGraph::new("parity");
     for node in &spec.nodes {
         let child = node.subgraph.as_ref().map(|child| graph(child, calls)).transpose()?;
+        let child = child.map(StateGraph::compile).transpose()?;
         let scripted = Scripted { spec: node.clone(), child, calls: calls.clone() };
         builder = match node.worker {
             true => builder.add_worker::<i64, _>(&node.name, scripted),
@@ -52,7 +53,7 @@ pub(crate) fn graph(spec: &GraphSpec, calls: &Calls) -> Result<Graph<Tally>> {
         builder =
             builder.add_conditional_edges(name(&branch.from), branch.table.targets(), move |it| table.row(it.total));
     }
-    Ok(builder.compile()?)
+    Ok(builder)
 }
 
 fn name(name: &str) -> &str {

@@ -2,6 +2,9 @@
 
 mod build;
 mod case;
+#[path = "../common/mod.rs"]
+mod common;
+mod faults;
 
 use serde_json::{Value, json};
 use throughline::prelude::*;
@@ -22,13 +25,17 @@ async fn on_sqlite_reopened_before_every_operation() {
     run_all(async || checkpoint::open(folder.path().join("parity.db")).await.unwrap()).await;
 }
 
-async fn run_all(open: impl AsyncFn() -> Storage) {
+fn cases() -> Vec<Case> {
     let file = std::env::var("PARITY_CASES")
         .unwrap_or(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/parity/cases.jsonl").into());
     let text = std::fs::read_to_string(&file).unwrap_or_else(|error| panic!("cannot read {file}: {error}"));
     let cases: Vec<Case> = serde_json::Deserializer::from_str(&text).into_iter().collect::<Result<_, _>>().unwrap();
     assert!(!cases.is_empty(), "{file} has no cases");
-    let mut failures = Vec::new();
+    cases
+}
+
+async fn run_all(open: impl AsyncFn() -> Storage) {
+    let (cases, mut failures) = (cases(), Vec::new());
     for (line, case) in cases.iter().enumerate() {
         if let Err(problem) = run(case, &line.to_string(), &open).await {
             failures.push(format!("case {}: {problem}", case.id));
@@ -42,7 +49,7 @@ async fn run(case: &Case, id: &str, open: &impl AsyncFn() -> Storage) -> Result<
     let calls = Calls::default();
     for (number, operation) in case.ops.iter().enumerate() {
         let storage = open().await;
-        let mut thread = build::graph(&case.graph, &calls)?.with_checkpointer(storage.clone()).thread(id);
+        let mut thread = build::graph(&case.graph, &calls)?.compile()?.with_checkpointer(storage.clone()).thread(id);
         let called_before = calls.total();
         let outcome = perform(&mut thread, &operation.action, number).await;
         let mut seen = describe(&thread, outcome).await?;

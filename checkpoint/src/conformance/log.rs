@@ -73,17 +73,20 @@ async fn a_repeated_append_changes_nothing(stores: &Stores) {
 async fn a_deleted_thread_leaves_nothing(stores: &Stores) {
     let mut writer = stores.create("log/delete", HOLD).await;
     stores.store.post("log/delete", Some("key"), b"mail").await.unwrap();
-    assert_refused(stores.rival.delete("log/delete").await, "a held thread cannot be deleted");
+    assert_refused(stores.rival.delete("log/delete", None).await, "a held thread cannot be deleted");
     let mut stale = writer.rival(&stores.rival);
     writer.write(b"second", DONE).await.unwrap();
-    assert!(stores.rival.delete("log/delete").await.unwrap());
-    assert!(!stores.rival.delete("log/delete").await.unwrap());
+    assert_refused(stores.rival.delete("log/delete", Some(writer.head)).await, "a thread with mail is not idle");
+    assert!(stores.rival.delete("log/delete", None).await.unwrap());
+    assert!(!stores.rival.delete("log/delete", None).await.unwrap());
 
-    stores.create("log/delete", DONE).await;
+    let remade = stores.create("log/delete", DONE).await;
+    assert_refused(stores.rival.delete("log/delete", Some(stale.head)).await, "a delete at another head is refused");
     assert_refused(stale.write(b"stale", HOLD).await, "a head from before a delete does not fit the new thread");
     let loaded = stores.load("log/delete").await;
     assert_eq!((loaded.entries.len(), loaded.has_mail), (1, false));
     assert_eq!(stores.store.inbox("log/delete").await.unwrap(), []);
+    assert!(stores.rival.delete("log/delete", Some(remade.head)).await.unwrap());
 }
 
 async fn a_conflict_spares_its_neighbours(stores: &Stores) {

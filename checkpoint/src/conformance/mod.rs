@@ -11,6 +11,8 @@ mod inbox;
 mod leases;
 mod listing;
 mod log;
+mod rewrite;
+mod table;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,6 +29,8 @@ pub async fn run(store: impl Checkpointer, rival: impl Checkpointer) {
     log::run(&stores).await;
     leases::run(&stores).await;
     inbox::run(&stores).await;
+    rewrite::run(&stores).await;
+    table::run(&stores).await;
 }
 
 struct Stores {
@@ -93,7 +97,7 @@ impl Writer {
             after: self.head,
             fence: self.fence,
             body: body.into(),
-            snapshot: self.head.sequence == 0,
+            snapshot: self.head.is_new(),
             metadata: None,
             consume: Vec::new(),
             then,

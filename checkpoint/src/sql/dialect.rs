@@ -1,7 +1,7 @@
 //! What differs between databases. All other logic is written once, over this trait.
 
 use sqlx::error::DatabaseError;
-use sqlx::{Database, Pool};
+use sqlx::{Database, Pool, Transaction};
 use throughline_core::storage::{Append, Fence, StoreError, Then};
 use throughline_core::{Error, ErrorKind, Metadata, Name, Status};
 
@@ -25,6 +25,9 @@ pub trait Dialect: Database {
     /// The condition that the log row `l` is of thread number `thread`, with a sequence from `first` to `last`.
     fn entries(thread: &str, first: &str, last: &str) -> String;
 
+    /// The columns that identify a log row, and their values for thread number `$1` and sequence `$2`.
+    const ENTRY_KEY: (&str, &str);
+
     fn is_transient(error: &dyn DatabaseError) -> bool;
 
     /// A connection outside the pool's count, for appends.
@@ -32,6 +35,9 @@ pub trait Dialect: Database {
 
     /// A connection that depends on neither the pool nor the runtime that made it.
     fn renewer(pool: &Pool<Self>) -> impl Future<Output = sqlx::Result<Self::Connection>> + Send;
+
+    /// A transaction of the pool's, in which `write` can be called.
+    fn begin_step(pool: &Pool<Self>) -> impl Future<Output = sqlx::Result<Transaction<'static, Self>>> + Send;
 
     /// Applies a batch in one statement, and says which appends took effect. An error means that none did, or, if it is
     /// transient, that nobody knows.
@@ -75,6 +81,7 @@ pub(crate) struct Columns<'a> {
     pub(crate) thread: &'a str,
     pub(crate) graph: &'a str,
     pub(crate) sequence: i64,
+    /// 0 creates the thread.
     pub(crate) after_fence: i64,
     pub(crate) fence: i64,
     pub(crate) snapshot: bool,

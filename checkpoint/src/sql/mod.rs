@@ -3,22 +3,25 @@
 pub(crate) mod dialect;
 mod group;
 pub(crate) mod statements;
+mod transaction;
 mod writer;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use sqlx::{ColumnIndex, Decode, Encode, Executor, IntoArguments, Pool, Type, query, query_as, query_scalar};
+use sqlx::query::QueryAs;
+use sqlx::{ColumnIndex, Decode, Encode, Executor, FromRow, IntoArguments, Pool, Type, query, query_as, query_scalar};
 use throughline_core::storage::{
-    Append, Checkpointer, Entry, Fence, Head, Letter, Loaded, Posted, Renewal, StoreError,
+    Append, Checkpointer, Entry, Fence, Head, Letter, Loaded, Posted, Renewal, Rewrite, StoreError, Table,
 };
 use throughline_core::{BoxError, Name, Query, ThreadInfo, Timestamp};
 
 use self::dialect::{Dialect, classify};
 use self::group::Group;
 use self::statements::{Statements, Tables};
-use self::writer::Writer;
+pub use self::transaction::Tx;
+use self::writer::{Session, Writer};
 
 /// A checkpointer on a SQL database. Make one through the `Sqlite` or `Postgres` alias.
 ///
@@ -32,10 +35,10 @@ pub struct SqlStore<DB: Dialect> {
 }
 
 impl<DB: Dialect> SqlStore<DB> {
-    pub(crate) fn new(pool: Pool<DB>, tables: Tables, writer: DB::Connection) -> Self {
+    pub(crate) fn new(pool: Pool<DB>, tables: Tables, writer: DB::Connection, uncached: bool) -> Self {
         let statements = Arc::new(Statements::new::<DB>(&tables));
         Self {
-            writer: Arc::new(Writer::new(pool, tables, writer)),
+            writer: Arc::new(Writer::new(pool, tables, writer, uncached)),
             statements,
             group: Arc::default(),
             owns_pool: false,
@@ -66,13 +69,60 @@ impl<DB: Dialect> std::fmt::Debug for SqlStore<DB> {
     }
 }
 
+impl<DB: Dialect> SqlStore<DB>
+where
+    for<'c> &'c mut DB::Connection: Executor<'c, Database = DB>,
+    DB::Arguments: IntoArguments<DB>,
+{
+    /// Runs one statement through the pool.
+    async fn fetch<R>(&self, statement: QueryAs<'_, DB, R, DB::Arguments>) -> Result<Vec<R>, StoreError>
+    where
+        R: for<'r> FromRow<'r, DB::Row> + Send + Unpin,
+    {
+        let fetch = async {
+            let mut connection = self.pool().acquire().await?;
+            let mut session = Session::<DB>::on(&mut connection, self.writer.uncached).await?;
+            let rows = statement.fetch_all(session.connection()).await?;
+            session.end().await.map(|()| rows)
+        };
+        fetch.await.map_err(classify::<DB>)
+    }
+}
+
+#[async_trait]
+impl<DB: Dialect> Table for SqlStore<DB>
+where
+    for<'c> &'c mut DB::Connection: Executor<'c, Database = DB>,
+    DB::Arguments: IntoArguments<DB>,
+    usize: ColumnIndex<DB::Row>,
+    for<'a> i64: Type<DB> + Encode<'a, DB>,
+    for<'a> String: Type<DB> + Encode<'a, DB> + Decode<'a, DB>,
+    for<'a> Vec<u8>: Type<DB> + Encode<'a, DB> + Decode<'a, DB>,
+{
+    async fn put(&self, space: &str, key: &str, value: &[u8]) -> Result<(), StoreError> {
+        let statement = query_as(self.statements.put.clone()).bind(space.to_owned()).bind(key.to_owned());
+        self.fetch::<()>(statement.bind(value.to_vec())).await.map(drop)
+    }
+
+    async fn remove(&self, space: &str, key: &str) -> Result<(), StoreError> {
+        self.fetch::<()>(query_as(self.statements.remove.clone()).bind(space.to_owned()).bind(key.to_owned()))
+            .await
+            .map(drop)
+    }
+
+    async fn scan(&self, space: &str, after: &str, limit: u32) -> Result<Vec<(String, Vec<u8>)>, StoreError> {
+        let statement = query_as(self.statements.scan.clone()).bind(space.to_owned()).bind(after.to_owned());
+        self.fetch(statement.bind(i64::from(limit))).await
+    }
+}
+
 #[async_trait]
 impl<DB: Dialect> Checkpointer for SqlStore<DB>
 where
     for<'c> &'c mut DB::Connection: Executor<'c, Database = DB>,
     DB::Arguments: IntoArguments<DB>,
     usize: ColumnIndex<DB::Row>,
-    for<'a> bool: Type<DB> + Decode<'a, DB>,
+    for<'a> bool: Type<DB> + Encode<'a, DB> + Decode<'a, DB>,
     for<'a> i64: Type<DB> + Encode<'a, DB> + Decode<'a, DB>,
     for<'a> String: Type<DB> + Encode<'a, DB> + Decode<'a, DB>,
     for<'a> Vec<u8>: Type<DB> + Encode<'a, DB> + Decode<'a, DB>,
@@ -86,7 +136,7 @@ where
                 .bind(until.try_into().unwrap_or(i64::MAX)),
         };
         type Row = (i64, i64, bool, i64, Option<i64>, Option<Vec<u8>>);
-        let rows: Vec<Row> = statement.fetch_all(self.pool()).await.map_err(classify::<DB>)?;
+        let rows: Vec<Row> = self.fetch(statement).await?;
         let Some(&(head, fence, held, mail, ..)) = rows.first() else { return Ok(None) };
         let entry = |(.., sequence, body): Row| Some(Entry { sequence: sequence?.cast_unsigned(), body: body? });
         let mut entries: Vec<_> = rows.into_iter().filter_map(entry).collect();
@@ -106,10 +156,9 @@ where
             settled => return settled,
         }
         // It may be a repeat of an append whose reply was lost.
-        let statement = query_scalar(self.statements.writer_of.clone()).bind(append.thread.to_string());
-        let statement = statement.bind(append.head().sequence.cast_signed());
-        let writer: Option<i64> = statement.fetch_optional(self.pool()).await.map_err(classify::<DB>)?;
-        if writer == Some(append.fence.0) { Ok(()) } else { Err(StoreError::Refused) }
+        let statement = query_as(self.statements.writer_of.clone()).bind(append.thread.to_string());
+        let writer = self.fetch::<(i64,)>(statement.bind(append.head().sequence.cast_signed())).await?;
+        if writer == [(append.fence.0,)] { Ok(()) } else { Err(StoreError::Refused) }
     }
 
     async fn renew(&self, leases: &[(Name, Fence)], lease: Duration) -> Result<Vec<Renewal>, StoreError> {
@@ -136,7 +185,7 @@ where
 
     async fn inbox(&self, thread: &str) -> Result<Vec<Letter>, StoreError> {
         let statement = query_as(self.statements.inbox.clone()).bind(thread.to_owned());
-        let rows = statement.fetch_all(self.pool()).await.map_err(classify::<DB>)?;
+        let rows = self.fetch(statement).await?;
         Ok(rows.into_iter().map(|(id, body)| Letter { id, body }).collect())
     }
 
@@ -144,14 +193,45 @@ where
         let (statement, texts) = statements::list::<DB>(&self.writer.tables, query);
         let statement =
             texts.into_iter().fold(query_as(statement).bind(i64::from(query.limit)), |it, text| it.bind(text));
-        let rows = statement.fetch_all(self.pool()).await.map_err(classify::<DB>)?;
+        let rows = self.fetch(statement).await?;
         rows.into_iter().map(thread_info).collect::<Result<_, _>>().map_err(StoreError::Fatal)
     }
 
-    async fn delete(&self, thread: &str) -> Result<bool, StoreError> {
+    async fn rewrite(&self, thread: &str, rewrite: &Rewrite) -> Result<(), StoreError> {
+        let (statements, sequence) = (&self.statements, |entry: &Entry| entry.sequence.cast_signed());
+        let work = async {
+            let mut transaction = self.pool().begin().await?;
+            let row = query_scalar(statements.lock_row.clone()).bind(thread.to_owned());
+            let Some(number): Option<i64> = row.fetch_all(&mut *transaction).await?.pop() else {
+                return transaction.rollback().await.map(|()| Err(StoreError::Refused));
+            };
+            for entry in &rewrite.expect {
+                let found = query_scalar(statements.entry.clone()).bind(number).bind(sequence(entry));
+                let found: Option<Vec<u8>> = found.fetch_optional(&mut *transaction).await?;
+                if !found.is_some_and(|found| rewrite.accepts(entry, &found)) {
+                    return transaction.rollback().await.map(|()| Err(StoreError::Refused));
+                }
+            }
+            for (entry, snapshot) in &rewrite.put {
+                let put = query(statements.put_entry.clone()).bind(number).bind(sequence(entry));
+                put.bind(*snapshot).bind(entry.body.clone()).execute(&mut *transaction).await?;
+            }
+            let base = rewrite.put.iter().filter(|(_, snapshot)| *snapshot).map(|(entry, _)| sequence(entry)).max();
+            let raise = query(statements.raise_base.clone()).bind(thread.to_owned()).bind(base.unwrap_or(0));
+            raise.execute(&mut *transaction).await?;
+            let drop = query(statements.drop_entries.clone()).bind(number).bind(rewrite.drop_before.cast_signed());
+            drop.execute(&mut *transaction).await?;
+            transaction.commit().await.map(Ok)
+        };
+        work.await.map_err(classify::<DB>)?
+    }
+
+    async fn delete(&self, thread: &str, if_idle_at: Option<Head>) -> Result<bool, StoreError> {
+        let Head { sequence, fence } = if_idle_at.unwrap_or_default();
         let delete = async {
             let mut transaction = self.pool().begin().await?;
             let row = query_scalar(self.statements.delete_row.clone()).bind(thread.to_owned());
+            let row = row.bind(sequence.cast_signed()).bind(fence.0);
             let Some(number): Option<i64> = row.fetch_all(&mut *transaction).await?.pop() else {
                 let held = query(self.statements.exists.clone()).bind(thread.to_owned());
                 let held = held.fetch_optional(&mut *transaction).await?.is_some();

@@ -12,14 +12,15 @@ pub struct Tables {
     pub(crate) threads: String,
     pub(crate) log: String,
     pub(crate) inbox: String,
+    pub(crate) keyed: String,
     pub(crate) schema: String,
 }
 
 impl Tables {
     pub(crate) fn new(qualifier: &str) -> Self {
-        let [threads, log, inbox, schema] =
-            ["threads", "log", "inbox", "schema"].map(|table| format!("{qualifier}throughline_{table}"));
-        Self { threads, log, inbox, schema }
+        let [threads, log, inbox, keyed, schema] =
+            ["threads", "log", "inbox", "keyed", "schema"].map(|table| format!("{qualifier}throughline_{table}"));
+        Self { threads, log, inbox, keyed, schema }
     }
 }
 
@@ -38,10 +39,18 @@ pub(super) struct Statements {
     pub(super) delete_row: SqlStr,
     pub(super) delete_rest: [SqlStr; 2],
     pub(super) exists: SqlStr,
+    pub(super) lock_row: SqlStr,
+    pub(super) entry: SqlStr,
+    pub(super) put_entry: SqlStr,
+    pub(super) raise_base: SqlStr,
+    pub(super) drop_entries: SqlStr,
+    pub(super) put: SqlStr,
+    pub(super) remove: SqlStr,
+    pub(super) scan: SqlStr,
 }
 
 impl Statements {
-    pub(super) fn new<DB: Dialect>(Tables { threads, log, inbox, .. }: &Tables) -> Self {
+    pub(super) fn new<DB: Dialect>(Tables { threads, log, inbox, keyed, .. }: &Tables) -> Self {
         let (held, sequence) = (held::<DB>(), DB::SEQUENCE);
         let load = |first: &str, last: &str| {
             sql(format!(
@@ -51,7 +60,7 @@ impl Statements {
             ))
         };
         let last = "CASE WHEN $2 < t.head THEN $2 ELSE t.head END";
-        let order = DB::ORDER;
+        let (order, (key, key_values)) = (DB::ORDER, DB::ENTRY_KEY);
         let snapshot = format!(
             "coalesce((SELECT {sequence} FROM {log} l WHERE {} AND l.snapshot ORDER BY {order} DESC LIMIT 1), 1)",
             DB::entries("t.number", "1", last)
@@ -71,12 +80,26 @@ impl Statements {
                 "SELECT i.id, i.body FROM {threads} t JOIN {inbox} i ON i.thread = t.number
                  WHERE t.id = $1 AND i.body IS NOT NULL ORDER BY i.id"
             )),
-            delete_row: sql(format!("DELETE FROM {threads} WHERE id = $1 AND NOT {held} RETURNING number")),
+            delete_row: sql(format!("DELETE FROM {threads} WHERE id = $1 AND NOT {held} AND ($2 = 0 OR (head = $2 AND fence = $3 AND mail = 0))
+                 RETURNING number")),
             delete_rest: [
                 sql(format!("DELETE FROM {log} AS l WHERE {}", DB::entries("$1", "0", DB::LAST_SEQUENCE))),
                 sql(format!("DELETE FROM {inbox} WHERE thread = $1")),
             ],
             exists: sql(format!("SELECT number FROM {threads} WHERE id = $1")),
+            lock_row: sql(format!("UPDATE {threads} SET base = base WHERE id = $1 RETURNING number")),
+            entry: sql(format!("SELECT l.body FROM {log} l WHERE {}", DB::entries("$1", "$2", "$2"))),
+            put_entry: sql(format!(
+                "INSERT INTO {log} ({key}, fence, snapshot, body) VALUES ({key_values}, 0, $3, $4)
+                 ON CONFLICT ({key}) DO UPDATE SET snapshot = excluded.snapshot, body = excluded.body"
+            )),
+            raise_base: sql(format!("UPDATE {threads} SET base = $2 WHERE id = $1 AND base < $2")),
+            drop_entries: sql(format!("DELETE FROM {log} AS l WHERE {}", DB::entries("$1", "0", "$2 - 1"))),
+            put: sql(format!(
+                "INSERT INTO {keyed} VALUES ($1, $2, $3) ON CONFLICT (space, key) DO UPDATE SET value = excluded.value"
+            )),
+            remove: sql(format!("DELETE FROM {keyed} WHERE space = $1 AND key = $2")),
+            scan: sql(format!("SELECT key, value FROM {keyed} WHERE space = $1 AND key > $2 ORDER BY key LIMIT $3")),
         }
     }
 }
@@ -102,12 +125,25 @@ pub(super) fn list<DB: Dialect>(tables: &Tables, query: &Query) -> (SqlStr, Vec<
         Status::Crashed => format!("status = 'running' AND NOT {held}"),
         stored => format!("status = {}", bind(&stored.to_string())),
     }));
-    filters.extend(query.due.then(|| format!("(status = 'running' OR wake_at <= {now}) AND NOT {held}")));
+    filters.extend(query.due.then(|| format!("NOT {held}")));
+    let threads = &tables.threads;
+    // Materialised, so that the planner reads the few due rows through their indexes rather than all rows by id.
+    let (due, source) = match query.due {
+        false => (String::new(), threads.as_str()),
+        true => {
+            let woken = format!("SELECT * FROM {threads} WHERE wake_at <= {now} AND status <> 'running'");
+            (
+                format!(
+                    "WITH due AS MATERIALIZED (SELECT * FROM {threads} WHERE status = 'running' UNION ALL {woken})"
+                ),
+                "due",
+            )
+        }
+    };
     let statement = format!(
-        "SELECT id, graph, CASE WHEN status = 'running' AND NOT {held} THEN 'crashed' ELSE status END,
+        "{due} SELECT id, graph, CASE WHEN status = 'running' AND NOT {held} THEN 'crashed' ELSE status END,
                 metadata, created_at, updated_at
-         FROM {} t WHERE {} ORDER BY id LIMIT $1",
-        tables.threads,
+         FROM {source} t WHERE {} ORDER BY id LIMIT $1",
         filters.join(" AND ")
     );
     (sql(statement), texts)

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use sqlx::{Connection, Pool};
+use sqlx::{Connection, Pool, Transaction};
 use throughline_core::Name;
 use throughline_core::storage::{Append, Fence, Renewal, StoreError};
 
@@ -15,14 +15,17 @@ use super::statements::Tables;
 pub(super) struct Writer<DB: Dialect> {
     pub(super) pool: Pool<DB>,
     pub(super) tables: Tables,
+    /// Statements are not cached, as a pooler that cannot carry them over asks. sqlx prepares and runs one in two
+    /// exchanges, and only a transaction keeps both on one server connection.
+    pub(super) uncached: bool,
     /// A connection is out of its slot while in use, so one that fails or is abandoned mid-statement is not used again.
     appends: Mutex<Option<DB::Connection>>,
     renewals: Mutex<Option<DB::Connection>>,
 }
 
 impl<DB: Dialect> Writer<DB> {
-    pub(super) fn new(pool: Pool<DB>, tables: Tables, connection: DB::Connection) -> Self {
-        Self { pool, tables, appends: Mutex::new(Some(connection)), renewals: Mutex::new(None) }
+    pub(super) fn new(pool: Pool<DB>, tables: Tables, connection: DB::Connection, uncached: bool) -> Self {
+        Self { pool, tables, uncached, appends: Mutex::new(Some(connection)), renewals: Mutex::new(None) }
     }
 
     /// Commits a batch. If it fails as a whole, its halves are tried, so that one thread's trouble stays its own.
@@ -50,8 +53,14 @@ impl<DB: Dialect> Writer<DB> {
             Some(connection) => connection,
             None => DB::writer(&self.pool).await.map_err(classify::<DB>)?,
         };
-        let written = DB::write(&mut connection, &self.tables, batch).await.map_err(classify::<DB>);
-        if !matches!(written, Err(StoreError::Transient(_))) {
+        let written = async {
+            let mut session = Session::<DB>::on(&mut connection, self.uncached).await?;
+            let applied = DB::write(session.connection(), &self.tables, batch).await?;
+            session.end().await.map(|()| applied)
+        };
+        let written = written.await.map_err(classify::<DB>);
+        // A failed transaction is rolled back only at its connection's next use, or when that is dropped.
+        if written.is_ok() || (!self.uncached && matches!(written, Err(StoreError::Fatal(_)))) {
             *self.appends.lock() = Some(connection);
         }
         written
@@ -63,7 +72,9 @@ impl<DB: Dialect> Writer<DB> {
             Some(connection) => connection,
             None => DB::renewer(&self.pool).await?,
         };
-        let held = DB::renew(&mut connection, &self.tables, leases, lease.as_millis() as i64).await?;
+        let mut session = Session::<DB>::on(&mut connection, self.uncached).await?;
+        let held = DB::renew(session.connection(), &self.tables, leases, lease.as_millis() as i64).await?;
+        session.end().await?;
         *self.renewals.lock() = Some(connection);
         let mail: HashMap<_, _> = held.into_iter().collect();
         let renewal =
@@ -77,5 +88,28 @@ impl<DB: Dialect> Writer<DB> {
             // All that was acknowledged is on disk already.
             _ = connection.close().await;
         }
+    }
+}
+
+/// The span of one statement on a connection.
+pub(super) enum Session<'c, DB: Dialect> {
+    Bare(&'c mut DB::Connection),
+    Wrapped(Transaction<'c, DB>),
+}
+
+impl<'c, DB: Dialect> Session<'c, DB> {
+    pub(super) async fn on(connection: &'c mut DB::Connection, uncached: bool) -> sqlx::Result<Self> {
+        if uncached { connection.begin().await.map(Self::Wrapped) } else { Ok(Self::Bare(connection)) }
+    }
+
+    pub(super) fn connection(&mut self) -> &mut DB::Connection {
+        match self {
+            Self::Bare(connection) => connection,
+            Self::Wrapped(transaction) => transaction,
+        }
+    }
+
+    pub(super) async fn end(self) -> sqlx::Result<()> {
+        if let Self::Wrapped(transaction) = self { transaction.commit().await } else { Ok(()) }
     }
 }

@@ -6,14 +6,11 @@ use tokio::task::JoinSet;
 use tracing::Instrument;
 
 use super::Ctx;
-use crate::error::error;
 use crate::log::{Path, Record};
 use crate::machine::Machine;
 use crate::run::{Halt, Place, drive};
-use crate::{Error, Graph, Input, Result, State};
+use crate::{Error, Graph, Input, Result, State, Timestamp, limits};
 
-/// Makes endless recursion an error before it uses up memory.
-const MAX_DEPTH: usize = 500;
 /// Polling a nested graph takes stack, so a deep one starts afresh on a task of its own.
 const LEVELS_PER_TASK: usize = 8;
 
@@ -45,9 +42,7 @@ impl Ctx {
     /// ```
     pub async fn call<C: State>(&self, key: &str, graph: &Graph<C>, input: impl Into<Input<C>>) -> Result<C> {
         let (scope, path) = (&self.scope, self.take_key(key)?);
-        if scope.place.subgraph.len() >= MAX_DEPTH {
-            return Err(error!(InvalidInput, "graphs are nested more than {MAX_DEPTH} deep").into());
-        }
+        limits::check("the depth of nested graphs", scope.place.subgraph.len() + 1, limits::GRAPH_DEPTH)?;
         let place = Arc::new(Place {
             run: scope.place.run.clone(),
             path: path.clone(),
@@ -95,7 +90,7 @@ fn enter<C: State>(place: &Place, graph: &Graph<C>, input: Input<C>) -> Result<M
     let (mut state, update) = Machine::first_state(input)?;
     let frame = place.recording.then(|| Machine::first_frame(&graph.plan, &mut state, &place.subgraph)).transpose()?;
     let mut machine = Machine::new(graph.plan.clone(), path(), state, 0, place.recording);
-    machine.start(update)?;
+    machine.start(update, None, Timestamp::now)?;
     // Together, since a frame without its first step would read as a graph that has finished.
     let enter = frame.map(|frame| Record::Enter { path: path(), frame: Box::new(frame) });
     place

@@ -1,15 +1,17 @@
 //! What a node can do besides returning an update.
 
-mod ask;
 mod call;
 mod scope;
 mod step;
+mod transaction;
+mod wait;
 
 use std::sync::Arc;
 
 pub(crate) use scope::Scope;
 use serde::Serialize;
 pub use step::{RecordedStep, Step, did_not_happen};
+pub use transaction::Commit;
 
 use crate::events::Happening;
 use crate::log::Path;

@@ -1,13 +1,12 @@
 //! One attempt of one task: which keys it has used, what it is running and what it waits for.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::Waker;
 
 use parking_lot::Mutex;
 
-use crate::error::error;
 use crate::graph::plan::NodePlan;
 use crate::graph::route::Jump;
 use crate::log::{Book, Memo, Origin, Path, Record};
@@ -30,7 +29,7 @@ pub(crate) struct Scope {
 
 #[derive(Default)]
 struct Activity {
-    used: BTreeSet<Path>,
+    uses: BTreeMap<Path, u32>,
     running: BTreeSet<Path>,
     waiting: BTreeSet<Path>,
     /// Steps and questions may be on tasks that the node spawned, which the node's own poll would not see.
@@ -74,14 +73,19 @@ impl Scope {
         work(self.activity.lock().get_or_insert_default())
     }
 
-    /// Takes `key` inside `within`, or else at the top of the task.
-    pub(super) fn take_key(&self, within: Option<&Path>, key: &str) -> Result<Path, Error> {
+    /// Takes a path for its one use in this attempt.
+    pub(super) fn take(&self, path: Path) -> Option<Path> {
+        (self.count_use(&path) == 1).then_some(path)
+    }
+
+    /// Takes the next of a numbered series of paths.
+    pub(super) fn take_next(&self, series: Path) -> Path {
+        series.key(&self.count_use(&series).to_string())
+    }
+
+    fn count_use(&self, path: &Path) -> u32 {
         self.place.run.journal.expect_memos();
-        let path = within.map_or_else(|| self.path().key(key), |within| within.key(key));
-        if !self.with_activity(|activity| activity.used.insert(path.clone())) {
-            return Err(error!(InvalidInput, "the key `{key}` is used twice in one task: give each use its own"));
-        }
-        Ok(path)
+        self.with_activity(|activity| *activity.uses.entry(path.clone()).and_modify(|uses| *uses += 1).or_insert(1))
     }
 
     pub(super) fn with_book<T>(&self, work: impl FnOnce(&mut Book) -> Result<T, Error>) -> Result<T, Error> {
@@ -138,24 +142,21 @@ impl Scope {
         self.closed.load(Ordering::SeqCst)
     }
 
-    /// Ends the attempt, and says whether it needs settling.
-    #[inline]
-    pub(crate) fn close(&self) -> bool {
+    pub(crate) fn close(&self) {
         self.closed.store(true, Ordering::SeqCst);
-        self.place.run.journal.has_memos()
     }
 
-    /// Says whether the task must wait, and withdraws the questions that this attempt no longer asked.
+    /// Says whether the task must wait, and withdraws the waits that this attempt no longer had.
     pub(crate) fn settle(&self, failed: bool) -> Result<bool, Error> {
         let waiting = self.activity.lock().as_mut().map(|activity| std::mem::take(&mut activity.waiting));
         let (task, waiting) = (self.path(), waiting.unwrap_or_default());
         self.place.with_book(|book| {
             let waits = book.image().has_doubt(&task) || (!failed && !waiting.is_empty());
-            let is_asked = |path: &Path| waiting.range(..=path).next_back().is_some_and(|wait| wait.contains(path));
-            let questions =
-                book.image().memos.range(task.subtree()).filter(|(_, memo)| matches!(memo, Memo::Question { .. }));
+            let is_awaited = |path: &Path| path.ancestors().any(|path| waiting.contains(&path));
+            let open =
+                book.image().memos.range(task.subtree()).filter(|(_, memo)| matches!(memo, Memo::Waiting { .. }));
             let dropped: Vec<_> =
-                questions.map(|(path, _)| path.clone()).filter(|path| waits && !is_asked(path)).collect();
+                open.map(|(path, _)| path.clone()).filter(|path| waits && !is_awaited(path)).collect();
             dropped.into_iter().try_for_each(|path| book.write(Record::Withdraw { path })).map(|()| waits)
         })
     }

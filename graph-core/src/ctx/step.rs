@@ -10,10 +10,11 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Ctx;
+use super::transaction::IN_TRANSACTION;
 use crate::error::error;
 use crate::json::Json;
 use crate::log::{Memo, Path, Record};
-use crate::{BoxError, Error, Result};
+use crate::{BoxError, Error, Result, limits};
 
 tokio::task_local! {
     /// The step whose work is being polled. Work that uses the node's own `Ctx` is nested in it all the same.
@@ -56,10 +57,23 @@ impl Ctx {
         }
     }
 
-    /// Takes `key` within the innermost step that this call is part of.
-    pub(super) fn take_key(&self, key: &str) -> Result<Path, Error> {
+    /// The innermost step that this call is part of, or else the task.
+    pub(super) fn enclosing(&self) -> Result<Path, Error> {
+        if IN_TRANSACTION.try_with(|()| ()).is_ok() {
+            return Err(error!(
+                InvalidInput,
+                "a SQL step cannot hold other steps or waits: its transaction must be short"
+            ));
+        }
         let polled = ENCLOSING.try_with(|ctx| ctx.within.clone().filter(|_| Arc::ptr_eq(&ctx.scope, &self.scope)));
-        self.scope.take_key(polled.ok().flatten().as_ref().or(self.within.as_ref()), key)
+        Ok(polled.ok().flatten().or_else(|| self.within.clone()).unwrap_or_else(|| self.scope.path()))
+    }
+
+    pub(super) fn take_key(&self, key: &str) -> Result<Path, Error> {
+        limits::check("a key's size in bytes", key.len(), limits::NAME_BYTES)?;
+        self.scope
+            .take(self.enclosing()?.key(key))
+            .ok_or_else(|| error!(InvalidInput, "the key `{key}` is used twice in one task: give each use its own"))
     }
 
     async fn run_step<T, F>(&self, key: String, once: bool, work: impl FnOnce(Step) -> F) -> Result<T>
@@ -69,10 +83,9 @@ impl Ctx {
     {
         let (scope, path) = (&self.scope, self.take_key(&key)?);
         let journal = &scope.place.run.journal;
-        let misfit = || error!(Mismatch, "what was recorded under the key `{key}` does not fit this step");
         let problem = match scope.memo(&path)? {
-            Some(Memo::Result(value)) => return Ok(value.decode().map_err(|cause| misfit().caused_by(cause))?),
-            Some(Memo::Question { .. } | Memo::Answer { .. }) => return Err(misfit().into()),
+            Some(Memo::Result(value)) => return Ok(value.decode().map_err(|cause| misfit(&key).caused_by(cause))?),
+            Some(Memo::Waiting { .. } | Memo::Given { .. }) => return Err(misfit(&key).into()),
             Some(Memo::Intent { .. }) => return scope.wait(path).await,
             Some(Memo::Resolved(value)) => match value.decode() {
                 Ok(value) => return Ok(value),
@@ -80,6 +93,7 @@ impl Ctx {
             },
             None => {
                 let _running = scope.run(&path);
+                journal.check_lease().await?;
                 if once {
                     scope.write(Record::Intent { path: path.clone(), origin: scope.origin(&key) })?;
                     journal.commit().await?;
@@ -110,7 +124,7 @@ impl Ctx {
             Ok(value) if !self.scope.recording => return Ok((withdrawal, Ok(value))),
             Ok(value) => match Json::round_trip(&value) {
                 Ok((json, value)) => return Ok((Some(Record::Result { path: path.clone(), value: json }), Ok(value))),
-                Err(cause) => error!(Unstorable, "step `{key}`").caused_by(cause).into(),
+                Err(cause) => unstorable(key, cause).into(),
             },
             Err(error) => match error.downcast::<DidNotHappen>() {
                 Ok(harmless) => return Ok((withdrawal, Err(harmless.0))),
@@ -124,6 +138,14 @@ impl Ctx {
         self.scope.write(Record::Doubt { path: path.clone(), origin: self.scope.origin(key), problem })?;
         self.scope.wait(path).await
     }
+}
+
+pub(super) fn misfit(key: &str) -> Error {
+    error!(Mismatch, "what was recorded under the key `{key}` does not fit this code")
+}
+
+pub(super) fn unstorable(key: &str, cause: Error) -> Error {
+    Error::new(cause.kind(), format!("step `{key}`")).caused_by(cause)
 }
 
 /// What a step's work receives. It dereferences to a [`Ctx`] whose keys are nested in the step's.

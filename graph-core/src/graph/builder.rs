@@ -11,6 +11,8 @@ use super::draft::{Draft, Link, Setting};
 use super::node::{Bound, InputType, Subgraph, payload};
 use super::plan::{Handler, NodePlan};
 use super::route::Payload;
+use crate::Topic;
+use crate::limits::TASKS_IN_A_STEP;
 use crate::{Command, Error, Gate, Graph, Input, IntoNode, Name, Policy, Result, Route, State, Storable, dispatch};
 
 /// Builds a [`Graph`]. Calls can come in any order, and `compile` reports every defect at once.
@@ -127,8 +129,9 @@ impl<S: State, D: Send + Sync + 'static> StateGraph<S, D> {
     ) -> Self {
         let worker = worker.into();
         let (targets, fan_out) = (vec![worker.clone()], Some(InputType::of::<Items::Item>()));
-        let route =
-            Box::new(move |state: &S| items(state).into_iter().map(|item| dispatch(worker.clone(), item)).collect());
+        let route = Box::new(move |state: &S| {
+            items(state).into_iter().take(TASKS_IN_A_STEP + 1).map(|item| dispatch(worker.clone(), item)).collect()
+        });
         self.link(Link::Router { from: from.into(), targets, route, fan_out })
     }
 
@@ -211,7 +214,62 @@ impl<S: State, D: Send + Sync + 'static> StateGraph<S, D> {
 
     /// Sets how many steps a run may take, counted across its pauses. The default is 1,000.
     pub fn step_limit(mut self, steps: u64) -> Self {
-        self.draft.step_limit = steps;
+        self.draft.rules.step_limit = steps;
+        self
+    }
+
+    /// Gives each run this long, pauses included. [`Call::deadline`](crate::Call::deadline) sets it for one run.
+    ///
+    /// At the deadline the run's tasks are dropped and it ends as timed out, unless the graph has `on_timeout`.
+    pub fn deadline(mut self, within: Duration) -> Self {
+        self.draft.rules.deadline = Some(within);
+        self
+    }
+
+    /// Where a run goes at its deadline, in place of all its pending work.
+    ///
+    /// A step that is under way first finishes, fails or pauses, so that `node` finds all that was done in the state.
+    pub fn on_timeout(mut self, node: impl Into<Name>) -> Self {
+        self.draft.rules.on_timeout = Some(node.into());
+        self
+    }
+
+    /// Like `on_timeout`, for [`cancel`](crate::StoredThread::cancel) on a thread of this graph.
+    ///
+    /// Once the run has gone to either node, a cancel simply stops it.
+    pub fn on_cancel(mut self, node: impl Into<Name>) -> Self {
+        self.draft.rules.on_cancel = Some(node.into());
+        self
+    }
+
+    /// Says how to bring a stored state up to `version`, counting from 1. The highest is the graph's own version.
+    ///
+    /// A migration runs when a thread of an older version is next read, and is stored when it is next written. Like
+    /// an edit, it voids approvals. A field that was only added, with `#[serde(default)]`, needs none.
+    pub fn migration(
+        mut self,
+        version: u32,
+        migrate: impl Fn(&mut serde_json::Map<String, serde_json::Value>) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        self.draft.rules.migrations.push((version, Box::new(migrate)));
+        self
+    }
+
+    /// Lets threads that wait at a node by its `old` name carry on at `new`.
+    pub fn alias(mut self, old: impl Into<Name>, new: impl Into<Name>) -> Self {
+        self.draft.rules.aliases.insert(old.into(), new.into());
+        self
+    }
+
+    /// Starts a new thread for each message that is published to `topic` once a [`Worker`](crate::Worker) has had
+    /// this graph.
+    pub fn subscribe<T: Storable, In: Into<Input<S>>>(
+        mut self,
+        topic: &Topic<T>,
+        input: impl Fn(T) -> In + Send + Sync + 'static,
+    ) -> Self {
+        let start = move |message: &crate::json::Json| message.decode().map(|message| input(message).into());
+        self.draft.rules.subscriptions.push((topic.name().into(), Box::new(start)));
         self
     }
 

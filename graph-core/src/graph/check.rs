@@ -31,7 +31,7 @@ fn flow(shape: &Shape) -> Flow {
 
 pub(super) fn defects(shape: &Shape) -> Vec<String> {
     let (flow, entry) = (flow(shape), NodeIndex::new(ENTRY));
-    if flow.neighbors(entry).next().is_none() {
+    if flow.edges(entry).all(|edge| edge.weight().is_exceptional()) {
         return vec!["nothing follows START: add an edge from it".into()];
     }
     let mut search = Dfs::new(&flow, entry);
@@ -85,7 +85,7 @@ fn can_end(flow: &Flow) -> Vec<bool> {
         for edge in flow.edges_directed(node, Incoming) {
             let source = edge.source().index();
             remaining[source] -= usize::from(obligation(edge).is_some_and(|met| unmet.remove(&met)));
-            let jumps = matches!(edge.weight(), EdgeKind::Goto | EdgeKind::Error | EdgeKind::Reject);
+            let jumps = *edge.weight() == EdgeKind::Goto || edge.weight().is_exceptional();
             if !can_end[source] && (jumps || remaining[source] == 0) {
                 can_end[source] = true;
                 settled.push(edge.source());

@@ -8,9 +8,9 @@ use hashlink::LinkedHashSet;
 use super::cache::Cache;
 use super::check;
 use super::node::InputType;
-use super::plan::{Exits, Handler, Join, NodeId, NodePlan, Plan, RouteFn, Router};
+use super::plan::{Exits, Handler, Join, NodeId, NodePlan, Plan, RouteFn, Router, Rules};
 use crate::error::error;
-use crate::storage::check_name;
+use crate::limits::check_name;
 use crate::{END, Edge, EdgeKind, Error, Gate, Name, NodeShape, Policy, START, Shape, Side, State};
 
 pub(super) struct Draft<S: State> {
@@ -20,7 +20,7 @@ pub(super) struct Draft<S: State> {
     pub(super) settings: Vec<(Name, Setting<S>)>,
     pub(super) default_policy: Policy,
     pub(super) default_handler: Option<Handler<S>>,
-    pub(super) step_limit: u64,
+    pub(super) rules: Rules<S>,
 }
 
 pub(super) enum Link<S> {
@@ -42,16 +42,26 @@ pub(super) enum Setting<S: State> {
 impl<S: State> Draft<S> {
     pub(super) fn new(name: Name) -> Self {
         let (nodes, links, settings) = Default::default();
-        Self { name, nodes, links, settings, default_policy: Policy::new(), default_handler: None, step_limit: 1_000 }
+        Self {
+            name,
+            nodes,
+            links,
+            settings,
+            default_policy: Policy::new(),
+            default_handler: None,
+            rules: Rules::default(),
+        }
     }
 
     pub(super) fn compile(self) -> Result<Plan<S>, Error> {
-        let Self { name, mut nodes, links, settings, default_policy, default_handler, step_limit } = self;
+        let Self { name, mut nodes, links, settings, default_policy, default_handler, mut rules } = self;
+        rules.migrations.sort_by_key(|(version, _)| *version);
         nodes.sort_by(|a, b| a.name.cmp(&b.name));
         let (start, joins, shape) = Default::default();
-        let plan = Plan { name, nodes, start, joins, step_limit, has_gates: false, shape };
+        let plan = Plan { name, nodes, start, joins, rules, has_gates: false, shape };
         let mut resolver = Resolver { plan, edges: Vec::new(), routers: 0, defects: LinkedHashSet::new() };
         resolver.check_names();
+        resolver.check_rules();
         links.into_iter().for_each(|link| resolver.link(link));
         settings.into_iter().for_each(|(node, setting)| resolver.set(&node, setting));
         for node in 0..resolver.plan.nodes.len() {
@@ -83,6 +93,31 @@ impl<S: State> Resolver<S> {
         self.defects.extend(check_name("a graph's name", &self.plan.name).err().map(|error| error.to_string()));
     }
 
+    fn check_rules(&mut self) {
+        let Rules { on_timeout, on_cancel, migrations, aliases, subscriptions, .. } = &self.plan.rules;
+        if let Some((expected, _)) = (1..).zip(migrations).find(|(expected, (version, _))| expected != version) {
+            self.defects.insert(format!("migrations count from 1, and number {expected} is missing or out of place"));
+        }
+        let misfits =
+            aliases.iter().filter(|(old, new)| self.plan.find(old).is_some() || self.plan.find(new).is_none());
+        self.defects
+            .extend(misfits.map(|(old, new)| format!("an alias needs `{new}` to be a node, and `{old}` not to be")));
+        for (position, (topic, _)) in subscriptions.iter().enumerate() {
+            let twice = subscriptions[..position].iter().any(|(earlier, _)| earlier == topic);
+            self.defects.extend(twice.then(|| format!("the graph subscribes to `{topic}` twice")));
+        }
+        self.diversions(
+            &START.into(),
+            [(on_timeout.clone(), EdgeKind::Timeout), (on_cancel.clone(), EdgeKind::Cancel)],
+        );
+    }
+
+    fn diversions(&mut self, from: &Name, targets: [(Option<Name>, EdgeKind); 2]) {
+        for (to, kind) in targets {
+            to.and_then(|to| self.target(from, &to, kind));
+        }
+    }
+
     fn node(&mut self, name: &Name, role: impl FnOnce() -> String) -> Option<NodeId> {
         let found = self.plan.find(name);
         if found.is_none() {
@@ -103,7 +138,7 @@ impl<S: State> Resolver<S> {
         self.edges.push(Edge { from: from.clone(), to: to.clone(), kind });
         let target = (*to != END).then(|| self.node(to, || format!("which `{from}` leads to")))??;
         if self.plan.nodes[target].input.is_some()
-            && matches!(kind, EdgeKind::Plain | EdgeKind::Join | EdgeKind::Reject)
+            && !matches!(kind, EdgeKind::Conditional(_) | EdgeKind::FanOut | EdgeKind::Goto | EdgeKind::Error)
         {
             self.defect(format!(
                 "worker `{to}` needs an input, which `{from}` does not give: use `fan_out` or `dispatch`"
@@ -171,8 +206,14 @@ impl<S: State> Resolver<S> {
 
     fn set(&mut self, name: &Name, setting: Setting<S>) {
         let Some(id) = self.node(name, || "which has a gate or a setting".into()) else { return };
-        if let Setting::Gate(Gate { on_reject: Some(to), .. }) = &setting {
-            self.target(name, to, EdgeKind::Reject);
+        if let Setting::Gate(gate) = &setting {
+            self.diversions(
+                name,
+                [(gate.on_reject.clone(), EdgeKind::Reject), (gate.on_timeout.clone(), EdgeKind::Timeout)],
+            );
+            if gate.on_timeout.is_some() && gate.deadline.is_none() {
+                self.defect(format!("the gate at `{name}` has `on_timeout` but no `deadline`"));
+            }
         }
         let node = &mut self.plan.nodes[id];
         let defect = match setting {

@@ -66,8 +66,10 @@ fn draw(syntax: &dyn Syntax, shape: &Shape, prefix: &str, depth: usize) -> Strin
             EdgeKind::Goto => (true, Some("goto")),
             EdgeKind::Error => (true, Some("error")),
             EdgeKind::Reject => (true, Some("rejected")),
+            EdgeKind::Timeout => (true, Some("timeout")),
+            EdgeKind::Cancel => (true, Some("cancel")),
         };
-        if !matches!(edge.kind, EdgeKind::Error | EdgeKind::Reject) {
+        if !edge.kind.is_exceptional() {
             leads_on.insert(&edge.from);
         }
         text += &line(&syntax.edge(from, to, dotted, label));

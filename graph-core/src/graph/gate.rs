@@ -1,5 +1,7 @@
 //! Places where a run stops for a person.
 
+use std::time::Duration;
+
 use serde::Serialize;
 
 use crate::error::guard;
@@ -41,12 +43,14 @@ pub struct Gate<S> {
     when: Option<Condition<S>>,
     prompt: Option<Prompt<S>>,
     pub(crate) on_reject: Option<Name>,
+    pub(crate) deadline: Option<Duration>,
+    pub(crate) on_timeout: Option<Name>,
 }
 
 impl<S> Gate<S> {
     /// Holds the whole step that the node is part of.
     pub fn before() -> Self {
-        Self { side: Side::Before, when: None, prompt: None, on_reject: None }
+        Self { side: Side::Before, when: None, prompt: None, on_reject: None, deadline: None, on_timeout: None }
     }
 
     /// Holds the run once the node's step has merged, if any work remains.
@@ -67,6 +71,16 @@ impl<S> Gate<S> {
     /// Where the run goes on a rejection, in place of all its pending work. Without it, the run ends as rejected.
     pub fn on_reject(self, node: impl Into<Name>) -> Self {
         Self { on_reject: Some(node.into()), ..self }
+    }
+
+    /// How long the gate waits each time it is shown. A later decision is refused as `Expired`.
+    pub fn deadline(self, within: Duration) -> Self {
+        Self { deadline: Some(within), ..self }
+    }
+
+    /// Where the run goes at the deadline, in place of all its pending work. Without it, the run ends as timed out.
+    pub fn on_timeout(self, node: impl Into<Name>) -> Self {
+        Self { on_timeout: Some(node.into()), ..self }
     }
 
     pub(crate) fn fires(&self, state: &S) -> Result<bool, Error> {

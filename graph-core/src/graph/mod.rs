@@ -23,7 +23,7 @@ pub use shape::{Edge, EdgeKind, NodeShape, Shape};
 
 use self::plan::Plan;
 use crate::run::Owner;
-use crate::{Durability, Error, Events, Input, Name, State, Storage, Thread};
+use crate::{Durability, Error, ErrorKind, Events, Input, Name, Outcome, State, Storage, Thread};
 
 /// A compiled graph. It is cheap to clone, and any number of runs can share it.
 #[derive(Clone)]
@@ -55,10 +55,13 @@ impl<S: State> Graph<S> {
         Thread::new(self.clone(), id.into())
     }
 
-    /// Runs the graph to its end with no thread, storing nothing. A gate or a question is then an error.
+    /// Runs the graph to its end with no thread, storing nothing. A pause or a missed deadline is then an error.
     pub async fn invoke(&self, input: impl Into<Input<S>>) -> Result<S, Error> {
         let outcome = Owner::unstored(self.plan.clone(), input.into(), None)?.run().await?;
-        Ok(outcome.done().expect("a run without a thread finishes or fails"))
+        match outcome {
+            Outcome::TimedOut(_, timeout) => Err(Error::new(ErrorKind::Expired, "").caused_by(timeout)),
+            outcome => Ok(outcome.done().expect("a run without a thread cannot pause or be cancelled")),
+        }
     }
 
     /// Like [`invoke`](Self::invoke), as a stream of events.

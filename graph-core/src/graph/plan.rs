@@ -1,10 +1,13 @@
 //! A compiled graph: everything is resolved to indexes.
 
+use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::cache::Cache;
 use super::node::{InputType, Runner};
-use crate::{Command, Error, Gate, Name, Policy, Result, Route, Shape, State};
+use crate::json::Json;
+use crate::{Command, Error, Gate, Input, Name, Policy, Result, Route, Shape, State};
 
 /// A node's place in `Plan::nodes`. Nodes are sorted by name, so ids sort as names do.
 pub(crate) type NodeId = usize;
@@ -14,9 +17,33 @@ pub(crate) struct Plan<S: State> {
     pub(crate) nodes: Vec<NodePlan<S>>,
     pub(crate) start: Exits<S>,
     pub(crate) joins: Vec<Join>,
-    pub(crate) step_limit: u64,
+    pub(crate) rules: Rules<S>,
     pub(crate) has_gates: bool,
     pub(crate) shape: Arc<Shape>,
+}
+
+/// The settings of a graph as a whole.
+pub(crate) struct Rules<S: State> {
+    pub(crate) step_limit: u64,
+    pub(crate) deadline: Option<Duration>,
+    pub(crate) on_timeout: Option<Name>,
+    pub(crate) on_cancel: Option<Name>,
+    /// By the version that each leads to.
+    pub(crate) migrations: Vec<(u32, Migration)>,
+    /// Old names of nodes, each with the present one.
+    pub(crate) aliases: HashMap<Name, Name>,
+    /// By topic.
+    pub(crate) subscriptions: Vec<(Name, Subscription<S>)>,
+}
+
+pub(crate) type Migration = Box<dyn Fn(&mut serde_json::Map<String, serde_json::Value>) -> Result<()> + Send + Sync>;
+pub(crate) type Subscription<S> = Box<dyn Fn(&Json) -> serde_json::Result<Input<S>> + Send + Sync>;
+
+impl<S: State> Default for Rules<S> {
+    fn default() -> Self {
+        let (deadline, on_timeout, on_cancel, migrations, aliases, subscriptions) = Default::default();
+        Self { step_limit: 1_000, deadline, on_timeout, on_cancel, migrations, aliases, subscriptions }
+    }
 }
 
 pub(crate) struct NodePlan<S: State> {
@@ -83,6 +110,10 @@ impl<S: State> Plan<S> {
             [_] | [_, _] | [_, _, _] => targets.iter().copied().find(|&target| self.nodes[target].name == name),
             _ => self.find(name).filter(|node| targets.binary_search(node).is_ok()),
         }
+    }
+
+    pub(crate) fn version(&self) -> u32 {
+        self.rules.migrations.last().map_or(0, |(version, _)| *version)
     }
 
     pub(crate) fn name_of(&self, node: NodeId) -> &Name {

@@ -63,4 +63,15 @@ pub enum EdgeKind {
     Error,
     /// When the node's gate is rejected.
     Reject,
+    /// When the node's gate passes its deadline, or, from `START`, when the run does.
+    Timeout,
+    /// From `START`, when the run is cancelled.
+    Cancel,
+}
+
+impl EdgeKind {
+    /// Whether it is taken only when something has gone wrong.
+    pub(super) fn is_exceptional(self) -> bool {
+        matches!(self, Self::Error | Self::Reject | Self::Timeout | Self::Cancel)
+    }
 }

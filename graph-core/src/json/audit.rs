@@ -4,8 +4,7 @@
 use serde::ser::{self, Error as _, Serialize};
 use serde_json::Error;
 
-/// serde_json reads 128 levels; the rest is room for the record around the value.
-const MAX_DEPTH: u32 = 100;
+use crate::limits::VALUE_DEPTH;
 
 pub(super) fn audit<T: Serialize + ?Sized>(value: &T) -> Result<(), Error> {
     value.serialize(Audit { depth: 0, in_some: false })
@@ -20,8 +19,8 @@ struct Audit {
 impl Audit {
     #[inline]
     fn nested(self) -> Result<Self, Error> {
-        if self.depth == MAX_DEPTH {
-            return Err(Error::custom(format!("it is nested more than {MAX_DEPTH} levels deep")));
+        if self.depth == VALUE_DEPTH {
+            return Err(Error::custom(format!("it is nested more than {VALUE_DEPTH} levels deep")));
         }
         Ok(Self { depth: self.depth + 1, in_some: false })
     }

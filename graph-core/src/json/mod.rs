@@ -8,8 +8,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::Error;
 use crate::error::{error, guard};
+use crate::{Error, limits};
 
 /// A value that can live in a state, a step's result or a task's input.
 #[diagnostic::on_unimplemented(
@@ -31,7 +31,9 @@ impl Json {
     pub(crate) fn encode<T: Serialize + ?Sized>(value: &T) -> Result<Self, Error> {
         let encoded =
             guard("serialising", || audit::audit(value).and_then(|()| serde_json::value::to_raw_value(value)));
-        encoded?.map(Self).map_err(|cause| error!(Unstorable, "the value cannot be stored").caused_by(cause))
+        let json =
+            encoded?.map(Self).map_err(|cause| error!(Unstorable, "the value cannot be stored").caused_by(cause))?;
+        limits::check("the value's size in bytes", json.text().len(), limits::VALUE_BYTES).map(|()| json)
     }
 
     /// Encodes a value and reads it back. Callers carry on with the copy, so a live run sees what a resumed one would.

@@ -1,11 +1,11 @@
 //! A thread's image together with the entry that is being written, and the rule for when to take a snapshot.
 
-use serde::Serialize;
+use std::collections::HashSet;
 
-use super::{Image, Record, envelope};
+use super::{Demand, Image, Page, Record};
 use crate::Error;
 use crate::error::error;
-use crate::storage::Entry;
+use crate::limits::ENTRY_BYTES;
 
 /// A snapshot is due when a load would read this many times its size, plus `SLACK`.
 const RATIO: usize = 3;
@@ -16,63 +16,73 @@ const ROW_COST: usize = 64;
 pub(crate) struct Book {
     image: Image,
     /// `None` when the run has no store, and so needs no bytes.
-    pages: Option<Pages>,
+    drafting: Option<Drafting>,
 }
 
 #[derive(Default)]
-struct Pages {
+struct Drafting {
     entry: Option<Draft>,
     /// What a load would read.
     cost: usize,
     /// The cost at which to measure a snapshot again. `None` forces one.
     threshold: Option<usize>,
+    /// The inbox messages that have been taken. The store lists one until the entry that consumes it has landed.
+    taken: HashSet<i64>,
 }
 
 /// An entry that is not yet sealed.
 pub(crate) struct Draft {
-    pub(crate) body: Vec<u8>,
+    pub(crate) page: Page,
     pub(crate) snapshot: bool,
     pub(crate) changes_metadata: bool,
+    pub(crate) consume: Vec<i64>,
 }
 
 impl Book {
     /// For a run without a store.
     pub(crate) fn unstored(image: Image) -> Self {
-        Self { image, pages: None }
+        Self { image, drafting: None }
     }
 
     /// For a new thread or a new branch, whose next entry starts with a snapshot.
     pub(crate) fn fresh(image: Image) -> Self {
-        Self { image, pages: Some(Pages::default()) }
+        Self { image, drafting: Some(Drafting::default()) }
     }
 
     /// For a thread that was folded from `entries`.
-    pub(crate) fn loaded(image: Image, entries: &[Entry]) -> Self {
-        let cost = entries.iter().map(|entry| entry.body.len() + ROW_COST).sum();
+    pub(crate) fn loaded(image: Image, entries: &[Page]) -> Self {
+        let cost = entries.iter().map(|entry| entry.len() + ROW_COST).sum();
         let threshold = Some(RATIO * image.root.state.size() + SLACK);
-        Self { image, pages: Some(Pages { entry: None, cost, threshold }) }
+        Self { image, drafting: Some(Drafting { cost, threshold, ..Drafting::default() }) }
     }
 
     pub(crate) fn image(&self) -> &Image {
         &self.image
     }
 
-    pub(crate) fn into_image(self) -> Image {
-        self.image
-    }
-
     /// Applies a record to the image and adds it to the entry. One that does not apply is not added.
     pub(crate) fn write(&mut self, record: Record) -> Result<(), Error> {
         let misfit = |cause| error!(Corrupt, "a record does not fit its thread").caused_by(cause);
-        let Some(pages) = &mut self.pages else { return self.image.apply(record).map_err(misfit) };
-        let entry = match &mut pages.entry {
+        let Some(drafting) = &mut self.drafting else { return self.image.apply(record).map_err(misfit) };
+        let entry = match &mut drafting.entry {
             Some(entry) => entry,
-            None => pages.start_entry(&self.image),
+            None => drafting.start_entry(&self.image),
         };
-        let start = entry.body.len();
+        let start = entry.page.len();
         entry.changes_metadata |= matches!(record, Record::Metadata(_) | Record::Branch(_));
-        envelope::push(&mut entry.body, &record);
-        self.image.apply(record).map_err(misfit).inspect_err(|_| entry.body.truncate(start))
+        entry.page.push(&record);
+        self.image.apply(record).map_err(misfit).inspect_err(|_| entry.page.truncate(start))
+    }
+
+    /// Records an inbox message, once, in the entry that consumes it.
+    pub(crate) fn take_letter(&mut self, id: i64, letter: &Page) -> Result<Option<Demand>, Error> {
+        let mail = letter.message()?;
+        if !self.drafting.as_mut().is_some_and(|drafting| drafting.taken.insert(id)) {
+            return Ok(None);
+        }
+        let demand = self.take_mail(mail, letter.time)?;
+        self.drafting.iter_mut().flat_map(|drafting| &mut drafting.entry).for_each(|entry| entry.consume.push(id));
+        Ok(demand)
     }
 
     /// Frees what a finished task recorded, in a run that keeps no record of the task itself.
@@ -80,8 +90,26 @@ impl Book {
         self.image.forget(task);
     }
 
+    /// Whether the unsent entry starts with a snapshot, as that of a new thread or branch does.
+    pub(crate) fn is_fresh(&self) -> bool {
+        self.drafting.iter().flat_map(|drafting| &drafting.entry).any(|entry| entry.snapshot)
+    }
+
+    /// Goes on with another image in place of this one, and still consumes the mail that this one took.
+    pub(crate) fn restart(mut self, change: impl FnOnce(Image) -> Image, first: Record) -> Result<Self, Error> {
+        let consume = self.take_entry().map(|entry| entry.consume).unwrap_or_default();
+        let taken = self.drafting.map(|drafting| drafting.taken).unwrap_or_default();
+        let mut book = Self { image: change(self.image), drafting: Some(Drafting { taken, ..Drafting::default() }) };
+        book.write(first)?;
+        book.drafting
+            .iter_mut()
+            .flat_map(|drafting| &mut drafting.entry)
+            .for_each(|entry| entry.consume.extend(&consume));
+        Ok(book)
+    }
+
     pub(crate) fn unsent_bytes(&self) -> usize {
-        self.pages.as_ref().and_then(|pages| pages.entry.as_ref()).map_or(0, |entry| entry.body.len())
+        self.drafting.as_ref().and_then(|drafting| drafting.entry.as_ref()).map_or(0, |entry| entry.page.len())
     }
 
     /// Whether so much is unsent that one more commit, for a snapshot, will pay for itself on the next load.
@@ -91,28 +119,23 @@ impl Book {
     }
 
     pub(crate) fn take_entry(&mut self) -> Option<Draft> {
-        let pages = self.pages.as_mut()?;
-        let entry = pages.entry.take()?;
-        pages.cost += entry.body.len() + ROW_COST;
+        let drafting = self.drafting.as_mut()?;
+        let entry = drafting.entry.take()?;
+        drafting.cost += entry.page.len() + ROW_COST;
         Some(entry)
     }
 }
 
-impl Pages {
+impl Drafting {
     fn start_entry(&mut self, image: &Image) -> &mut Draft {
-        #[derive(Serialize)]
-        struct Snapshot<'a> {
-            snapshot: &'a Image,
-        }
-
-        let mut entry = Draft { body: envelope::blank(), snapshot: false, changes_metadata: false };
+        let mut entry = Draft { page: Page::blank(), snapshot: false, changes_metadata: false, consume: Vec::new() };
         if self.threshold.is_none_or(|threshold| self.cost > threshold) {
-            envelope::push(&mut entry.body, &Snapshot { snapshot: image });
-            let size = entry.body.len();
+            entry.page.push_snapshot(image);
+            let size = entry.page.len();
             // The lower bar makes the threshold grow by half at least, so measuring in vain stays amortised.
-            entry.snapshot = self.threshold.is_none() || self.cost > (RATIO - 1) * size;
+            entry.snapshot = self.threshold.is_none() || (self.cost > (RATIO - 1) * size && size < ENTRY_BYTES / 2);
             self.threshold = Some(RATIO * size + SLACK);
-            if entry.snapshot { self.cost = 0 } else { entry.body = envelope::blank() }
+            if entry.snapshot { self.cost = 0 } else { entry.page = Page::blank() }
         }
         self.entry.insert(entry)
     }

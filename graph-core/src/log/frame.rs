@@ -5,8 +5,9 @@ use std::mem;
 
 use serde::{Deserialize, Serialize};
 
+use super::image::is_default;
 use super::{Document, Finished, Mark, Pending, Shown, Source, Step};
-use crate::{Name, Rejection, Side};
+use crate::{Name, Rejection, Side, Timestamp};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -15,7 +16,15 @@ pub(crate) struct Frame {
     /// The nodes that lead here from the root.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) subgraph: Vec<Name>,
+    /// The number of migrations that the state has had.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) version: u32,
     pub(crate) state: Document,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) deadline: Option<Timestamp>,
+    /// The deadline has passed, and the graph is yet to act on that.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) overdue: bool,
     /// Numbers the pending step. It never goes back, so neither do the paths of tasks.
     pub(crate) step: u64,
     /// Steps that this run has taken, which count towards its limit.
@@ -54,6 +63,11 @@ pub(crate) enum Standing {
     Void,
     Approved,
     Rejected(Box<Rejection>),
+    /// This gate's deadline has passed.
+    Expired {
+        side: Side,
+        node: Name,
+    },
 }
 
 impl Frame {
@@ -73,7 +87,11 @@ impl Frame {
                 self.ran.sort_unstable();
                 self.ran.dedup();
             }
-            Source::Input | Source::Rejection => self.clear(),
+            Source::Input => {
+                self.clear();
+                (self.deadline, self.overdue) = (step.deadline, false);
+            }
+            Source::Diversion => self.marks.clear(),
             Source::EditAs(node) => {
                 self.finished.clear();
                 self.ran.push(node);
@@ -107,6 +125,10 @@ impl Frame {
 }
 
 impl Hold {
+    pub(super) fn deadline(&self) -> Option<Timestamp> {
+        self.gates.iter().filter_map(|gate| gate.deadline).min()
+    }
+
     /// An edit that replaces the tasks cannot slip past a gate that nobody has approved.
     fn outlasting_edit(mut self, next: &[Pending]) -> Option<Self> {
         let approved = mem::replace(&mut self.standing, Standing::Void) == Standing::Approved;

@@ -5,41 +5,73 @@ use std::collections::{BTreeMap, VecDeque};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{End, Frame, Hold, Origin, Path, Record, Ruling, Source, Standing, Verdict};
+use super::{Awaited, End, Frame, Hold, Memo, Origin, Path, Queued, Record, Source, Standing, Start, Step};
 use crate::json::Json;
-use crate::{Approval, BoxError, Metadata, Name, Parent, Rejection};
+use crate::{Approval, BoxError, Metadata, Parent};
 
-/// How many decisions and run keys a thread remembers, so that its snapshots do not grow with its age.
-const DECISIONS_KEPT: usize = 64;
+/// How many run keys a thread remembers, so that its snapshots do not grow with its age.
 const KEYS_KEPT: usize = 1_000;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Image {
-    pub(crate) thread: Name,
     /// Part of every id and idempotency key, so that none recurs in another life of the thread.
     pub(crate) incarnation: Uuid,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "is_default")]
     pub(crate) parent: Option<Parent>,
-    #[serde(skip_serializing_if = "Metadata::is_empty")]
+    #[serde(skip_serializing_if = "is_default")]
     pub(crate) metadata: Metadata,
     pub(crate) run: u64,
+    /// The last entry before this run's input, or 0. A fork has none in its own log.
+    pub(crate) run_after: Option<u64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) cancel: Cancel,
     /// `None` while someone runs the thread, or died doing so.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) end: Option<End>,
-    /// The last number given to a pause, a hold, a question or an intent.
+    /// Whether something that the run waited for has come since its tasks were last started.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) stirred: bool,
+    /// Recoveries from a crash since anything was last achieved.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) crashes: u32,
+    /// The last number given to a pause, a hold, a wait or an intent.
     pub(crate) numbered: u64,
-    #[serde(skip_serializing_if = "VecDeque::is_empty")]
+    /// The number of the pause that `end` stands for.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) pause: u64,
+    #[serde(skip_serializing_if = "is_default")]
     pub(crate) decided: VecDeque<u64>,
     #[serde(skip_serializing_if = "VecDeque::is_empty")]
     pub(crate) keys: VecDeque<RunKey>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(skip_serializing_if = "is_default")]
     pub(crate) approvals: Vec<Approval>,
+    /// Signals that no task has waited for yet, by name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) signals: BTreeMap<String, VecDeque<Json>>,
+    #[serde(skip_serializing_if = "VecDeque::is_empty")]
+    pub(crate) queue: VecDeque<Queued>,
     pub(crate) root: Frame,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) children: BTreeMap<Path, Frame>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) memos: BTreeMap<Path, Memo>,
+}
+
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// What a cancel does to this run. The log knows, so that a process without the graph's code can cancel.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Cancel {
+    #[default]
+    Stops,
+    /// It sends the run to the graph's `on_cancel` node.
+    Diverts,
+    /// It has come, and the run is yet to go there.
+    Pending,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -50,93 +82,75 @@ pub(crate) struct RunKey {
     pub(crate) until: Option<u64>,
 }
 
-/// What an unfinished task has recorded under one key.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case", deny_unknown_fields)]
-pub(crate) enum Memo {
-    Intent {
-        number: u64,
-        origin: Origin,
-        problem: Option<String>,
-    },
-    Result(Json),
-    /// A result that a person supplied, so its type is yet to be checked.
-    Resolved(Json),
-    Question {
-        number: u64,
-        origin: Origin,
-        payload: Json,
-        problem: Option<String>,
-    },
-    Answer {
-        number: u64,
-        payload: Json,
-        value: Json,
-    },
-}
-
 impl Image {
-    pub(crate) fn new(thread: Name, root: Frame) -> Self {
-        Self { thread, incarnation: Uuid::new_v4(), root, ..Self::default() }
+    pub(crate) fn new(root: Frame) -> Self {
+        Self { incarnation: Uuid::new_v4(), root, ..Self::default() }
     }
 
-    /// The start of a new life for this image, under which no earlier id or approval counts.
-    pub(crate) fn branch(mut self, thread: Name) -> Self {
+    /// The start of a new life for this image, in which no earlier id or approval counts and no earlier mail waits.
+    pub(crate) fn branch(mut self) -> Self {
         self.void();
-        self.decided.clear();
-        if thread != self.thread {
-            self.keys.clear();
-        }
-        Self { thread, incarnation: Uuid::new_v4(), ..self }
+        let (decided, keys, queue, signals) = Default::default();
+        Self { incarnation: Uuid::new_v4(), decided, keys, queue, signals, crashes: 0, stirred: false, ..self }
     }
 
-    /// Keeps what a rollback must not forget: a repeat of an undone run's input is still a repeat.
-    pub(crate) fn rolled_back_from(self, mut present: Self, head: u64) -> Self {
+    /// Takes over what a rollback must not forget. A repeat of an undone run's input is still a repeat.
+    pub(crate) fn inheriting(self, mut present: Self, head: u64) -> Self {
         present.close_run(head);
-        Self { thread: present.thread, metadata: present.metadata, keys: present.keys, ..self }
+        let Self { metadata, keys, queue, signals, run, .. } = present;
+        Self { metadata, keys, queue, signals, run, ..self }
     }
 
     pub(crate) fn frame(&self, path: &Path) -> Option<&Frame> {
         if path.is_root() { Some(&self.root) } else { self.children.get(path) }
     }
 
-    fn frame_mut(&mut self, path: &Path) -> Result<&mut Frame, BoxError> {
+    pub(super) fn frame_mut(&mut self, path: &Path) -> Result<&mut Frame, BoxError> {
         if path.is_root() { Ok(&mut self.root) } else { Ok(self.children.get_mut(path).ok_or("no such subgraph")?) }
+    }
+
+    pub(super) fn frames_mut(&mut self) -> impl Iterator<Item = &mut Frame> {
+        self.children.values_mut().chain([&mut self.root])
     }
 
     pub(crate) fn is_finished(&self) -> bool {
         self.end.as_ref().is_some_and(End::is_final)
     }
 
+    /// Whether a run with this key has started or is queued.
+    pub(crate) fn has_key(&self, key: &str) -> bool {
+        self.keys.iter().any(|run| run.key == key) || self.queue.iter().any(|queued| queued.key == key)
+    }
+
+    /// Whether the pending step at `path` has recorded anything.
+    pub(crate) fn is_under_way(&self, path: &Path) -> bool {
+        self.frame(path).is_some_and(|frame| !frame.finished.is_empty())
+            || self.memos.range(path.beneath()).next().is_some()
+            || self.children.range(path.beneath()).next().is_some()
+    }
+
     pub(crate) fn apply(&mut self, record: Record) -> Result<(), BoxError> {
-        self.end = None;
+        if !record.is_news() {
+            self.end = None;
+        }
         match record {
             Record::Snapshot(image) => *self = *image,
-            Record::Run { key, after, reset } => {
-                self.start_run(key, after);
-                self.root.state.merge(reset.into_iter(), Vec::new())?;
-            }
             Record::Branch(parent) => self.parent = Some(parent),
-            Record::Resume => {}
+            Record::Run(start) => self.start_run(start)?,
+            Record::Resume => self.stirred = false,
+            Record::Recover => (self.stirred, self.crashes) = (false, self.crashes + 1),
+            Record::Yield => self.stirred = true,
             Record::Metadata(metadata) => self.metadata.extend(metadata),
             Record::Task { path, index, result } => {
                 let frame = self.frame_mut(&path)?;
                 frame.finish(index, result)?;
                 let step = frame.step;
+                self.crashes = 0;
                 if !self.memos.is_empty() || !self.children.is_empty() {
                     self.forget(&path.task(step, index));
                 }
             }
-            Record::Step(step) => {
-                let edited = matches!(step.source, Source::EditAs(_));
-                if !step.source.is_tasks() {
-                    self.forget(&step.path);
-                }
-                self.frame_mut(&step.path)?.advance(step)?;
-                if edited {
-                    self.void();
-                }
-            }
+            Record::Step(step) => self.advance(step)?,
             Record::Edit { path, writes, results } => {
                 self.frame_mut(&path)?.state.merge(writes.into_iter(), results)?;
                 self.void();
@@ -145,40 +159,40 @@ impl Image {
                 let number = self.next_number();
                 self.frame_mut(&path)?.hold = Some(Hold { number, gates, standing: Standing::Open });
             }
-            Record::Enter { path, frame } if path.is_root() => self.root = *frame,
-            Record::Enter { path, frame } => _ = self.children.insert(path, *frame),
+            Record::Heed { path } => {
+                let frame = self.frame_mut(&path)?;
+                (frame.deadline, frame.overdue) = (None, false);
+                self.cancel = if path.is_root() { Cancel::Stops } else { self.cancel };
+            }
+            Record::Enter { path, frame } => self.enter(path, *frame),
             Record::Intent { path, origin } => self.intend(path, origin, None),
             Record::Doubt { path, origin, problem } => self.intend(path, origin, Some(problem)),
-            Record::Result { path, value } => _ = self.memos.insert(path, Memo::Result(value)),
-            Record::Question { path, origin, payload, problem } => {
-                let number = match self.memos.get(&path) {
-                    Some(Memo::Answer { number, .. }) if problem.is_some() => *number,
-                    _ => self.next_number(),
-                };
-                self.memos.insert(path, Memo::Question { number, origin, payload, problem });
+            Record::Result { path, value } => {
+                self.memos.insert(path, Memo::Result(value));
+                self.crashes = 0;
             }
+            Record::Wait { path, wait } => self.await_at(path, *wait),
+            Record::Elapse { path } => self.give(&path, None),
             Record::Withdraw { path } => _ = self.memos.remove(&path),
             Record::Decision(ruling) => self.decide(ruling)?,
-            Record::End(end) => {
-                if end.is_final() {
-                    self.root.clear();
-                    self.forget(&Path::ROOT);
-                }
-                // A pause takes the last number, and loses it with the next record.
-                self.numbered += u64::from(matches!(end, End::Paused));
-                self.end = Some(end);
-            }
+            Record::Expire(at) => self.expire(at),
+            Record::Signal { name, value } => self.signal(name, value),
+            Record::Publication { name, waits, value } => self.publish(&Awaited::Topic(name), &waits, &value),
+            Record::Queue(queued) => self.queue.push_back(*queued),
+            Record::Cancel => (self.cancel, self.stirred) = (Cancel::Pending, true),
+            Record::Ignore(_) => {}
+            Record::End(end) => self.finish(end),
         }
         Ok(())
     }
 
     /// Drops what the tasks beneath `path` have recorded.
     pub(crate) fn forget(&mut self, path: &Path) {
-        path.remove_beneath(&mut self.memos);
-        path.remove_beneath(&mut self.children);
+        self.memos.extract_if(path.beneath(), |_, _| true).for_each(drop);
+        self.children.extract_if(path.beneath(), |_, _| true).for_each(drop);
     }
 
-    fn next_number(&mut self) -> u64 {
+    pub(super) fn next_number(&mut self) -> u64 {
         self.numbered += 1;
         self.numbered
     }
@@ -189,14 +203,41 @@ impl Image {
         }
     }
 
-    fn start_run(&mut self, key: Option<String>, after: u64) {
+    fn start_run(&mut self, Start { key, after, reset, cancel }: Start) -> serde_json::Result<()> {
         self.close_run(after);
         if let Some(key) = key {
+            self.queue.pop_front_if(|queued| queued.key == key);
             remember(&mut self.keys, RunKey { key, until: None }, KEYS_KEPT);
         }
-        self.run += 1;
-        self.root.taken = 0;
+        (self.run, self.run_after, self.cancel) = (self.run + 1, Some(after), cancel);
+        (self.root.taken, self.stirred, self.crashes) = (0, false, 0);
         self.approvals.clear();
+        self.root.state.merge(reset.into_iter(), Vec::new())
+    }
+
+    fn advance(&mut self, step: Step) -> Result<(), BoxError> {
+        let edited = matches!(step.source, Source::EditAs(_));
+        if !step.source.is_tasks() {
+            self.forget(&step.path);
+        }
+        self.frame_mut(&step.path)?.advance(step)?;
+        if edited {
+            self.void();
+        }
+        Ok(())
+    }
+
+    fn enter(&mut self, path: Path, frame: Frame) {
+        let migrated = self.frame(&path).is_some_and(|old| old.version != frame.version);
+        if path.is_root() {
+            self.root = frame;
+        } else {
+            self.children.insert(path, frame);
+        }
+        if migrated {
+            self.end.take_if(|end| matches!(end, End::Paused));
+            self.void();
+        }
     }
 
     fn intend(&mut self, path: Path, origin: Origin, problem: Option<String>) {
@@ -204,66 +245,24 @@ impl Image {
         self.memos.insert(path, Memo::Intent { number, origin, problem });
     }
 
+    fn finish(&mut self, end: End) {
+        if end.is_final() {
+            self.root.clear();
+            self.root.deadline = None;
+            self.forget(&Path::ROOT);
+        }
+        self.pause = if matches!(end, End::Paused) { self.next_number() } else { 0 };
+        (self.end, self.crashes) = (Some(end), 0);
+    }
+
+    /// Ends every approval, and makes the gates that have fired be shown again.
     fn void(&mut self) {
         self.approvals.clear();
-        let frames = self.children.values_mut().chain([&mut self.root]);
-        frames.filter_map(|frame| frame.hold.as_mut()).for_each(|hold| hold.standing = Standing::Void);
-    }
-
-    fn decide(&mut self, ruling: Ruling) -> Result<(), BoxError> {
-        let named = ruling.named;
-        let number = match ruling.verdict {
-            Verdict::Approve | Verdict::Reject(_) => self.decide_hold(ruling)?,
-            verdict => {
-                let (number, memo) = match (self.memos.remove(&ruling.path), verdict) {
-                    (Some(Memo::Question { number, payload, .. }), Verdict::Answer(value)) => {
-                        (number, Some(Memo::Answer { number, payload, value }))
-                    }
-                    (Some(Memo::Intent { number, .. }), Verdict::Happened(value)) => {
-                        (number, Some(Memo::Resolved(value)))
-                    }
-                    (Some(Memo::Intent { number, .. }), Verdict::DidNotHappen) => (number, None),
-                    _ => return Err("a decision fits nothing that waits".into()),
-                };
-                self.memos.extend(memo.map(|memo| (ruling.path, memo)));
-                number
-            }
-        };
-        for number in [number, named] {
-            if !self.decided.contains(&number) {
-                remember(&mut self.decided, number, DECISIONS_KEPT);
-            }
-        }
-        Ok(())
-    }
-
-    fn decide_hold(&mut self, Ruling { path, named, verdict, by, at }: Ruling) -> Result<u64, BoxError> {
-        let id = self.id(named);
-        let frame = self.frame_mut(&path)?;
-        let hold = frame.hold.as_mut().ok_or("a decision has no gate")?;
-        let number = hold.number;
-        if let Verdict::Reject(reason) = verdict {
-            let node = hold.gates.first().ok_or("a hold has no gate")?.node.to_string();
-            hold.standing = Standing::Rejected(Box::new(Rejection { node, reason, by, at }));
-            return Ok(number);
-        }
-        hold.standing = Standing::Approved;
-        let approve = |gate: &super::Shown| Approval {
-            id: id.clone(),
-            subgraph: crate::strings(&frame.subgraph),
-            node: gate.node.to_string(),
-            side: gate.side,
-            prompt: gate.prompt.to_value(),
-            by: by.clone(),
-            at,
-        };
-        let approvals: Vec<_> = hold.gates.iter().map(approve).collect();
-        self.approvals.extend(approvals);
-        Ok(number)
+        self.frames_mut().filter_map(|frame| frame.hold.as_mut()).for_each(|hold| hold.standing = Standing::Void);
     }
 }
 
-fn remember<T>(recent: &mut VecDeque<T>, item: T, limit: usize) {
+pub(super) fn remember<T>(recent: &mut VecDeque<T>, item: T, limit: usize) {
     if recent.len() == limit {
         recent.pop_front();
     }

@@ -1,12 +1,14 @@
-//! A thread's log: its records, their envelope, and the image that they fold into.
+//! A thread's log: its records, the pages that hold them, and the image that they fold into.
 //!
 //! Nothing here knows the user's types or runs the user's code.
 
 mod book;
 mod document;
-pub(crate) mod envelope;
 mod frame;
 mod image;
+mod mail;
+mod memo;
+pub(crate) mod page;
 mod path;
 mod record;
 pub(crate) mod replay;
@@ -15,9 +17,12 @@ mod waits;
 pub(crate) use book::Book;
 pub(crate) use document::Document;
 pub(crate) use frame::{Frame, Hold, Standing};
-pub(crate) use image::{Image, Memo};
+pub(crate) use image::{Cancel, Image};
+pub(crate) use mail::{Demand, Mail};
+pub(crate) use memo::{Awaited, Memo, Wait};
+pub(crate) use page::Page;
 pub(crate) use path::Path;
 pub(crate) use record::{
-    End, Finished, Mark, Op, Origin, Pending, Record, Ruling, Shown, Source, Step, Verdict, Write,
+    End, Finished, Mark, Op, Origin, Pending, Queued, Record, Ruling, Shown, Source, Start, Step, Verdict, Write,
 };
 pub(crate) use waits::Target;

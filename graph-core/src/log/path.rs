@@ -1,6 +1,5 @@
 //! Addresses inside a run.
 
-use std::collections::BTreeMap;
 use std::ops::Bound;
 
 use serde::{Deserialize, Serialize};
@@ -28,9 +27,9 @@ impl Path {
         Self(format_smolstr!("{}{}/", self.0, key.replace('%', "%25").replace('/', "%2F")))
     }
 
-    /// Whether `other` is this path or lies beneath it.
-    pub(crate) fn contains(&self, other: &Self) -> bool {
-        other.0.starts_with(self.as_str())
+    /// A key of the engine's own. Users' keys have their `%` escaped, so none is equal to it.
+    pub(crate) fn own_key(&self, kind: &str, key: &str) -> Self {
+        Self(format_smolstr!("{}%{kind}:{}", self.0, Self::ROOT.key(key).0))
     }
 
     /// This path and all beneath it.
@@ -40,8 +39,13 @@ impl Path {
         (Bound::Included(self.clone()), end.map_or(Bound::Unbounded, Bound::Excluded))
     }
 
-    pub(crate) fn remove_beneath<T>(&self, map: &mut BTreeMap<Self, T>) {
-        map.extract_if((Bound::Excluded(self.clone()), self.subtree().1), |_, _| true).for_each(drop);
+    pub(crate) fn beneath(&self) -> (Bound<Self>, Bound<Self>) {
+        (Bound::Excluded(self.clone()), self.subtree().1)
+    }
+
+    /// The root, and each longer prefix up to this path itself.
+    pub(crate) fn ancestors(&self) -> impl Iterator<Item = Self> {
+        [Self::ROOT].into_iter().chain(self.0.match_indices('/').map(|(end, _)| Self(self.0[..=end].into())))
     }
 
     pub(crate) fn as_str(&self) -> &str {

@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Frame, Image, Path};
+use super::{Cancel, Frame, Image, Path, Wait};
 use crate::json::Json;
-use crate::{Cause, Metadata, Name, Parent, Rejection, Side, Status, Timestamp};
+use crate::{Cause, Metadata, Name, Parent, PauseId, Rejection, Side, Status, Timeout, Timestamp};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
@@ -13,14 +13,14 @@ pub(crate) enum Record {
     Snapshot(Box<Image>),
     /// Follows the snapshot that a fork, a copy or a rollback starts from, and names where that came from.
     Branch(Parent),
-    /// Starts a run, after entry `after`, and drops whatever the last one left pending.
-    Run {
-        key: Option<String>,
-        after: u64,
-        reset: Vec<Write>,
-    },
+    /// Starts a run, whose first step drops whatever the last one left pending.
+    Run(Start),
     /// Takes up a run that had stopped.
     Resume,
+    /// Takes up a run whose owner died.
+    Recover,
+    /// The owner is about to stop, and wants another to carry on.
+    Yield,
     Metadata(Metadata),
     Task {
         #[serde(default, skip_serializing_if = "Path::is_root")]
@@ -40,7 +40,7 @@ pub(crate) enum Record {
         path: Path,
         gates: Vec<Shown>,
     },
-    /// Sets a frame whole: when a task calls a graph, or when the fields of a state have changed in the code.
+    /// Sets a frame whole: when a task calls a graph, or when the code has changed. A new version voids approvals.
     Enter {
         path: Path,
         frame: Box<Frame>,
@@ -55,12 +55,14 @@ pub(crate) enum Record {
         path: Path,
         value: Json,
     },
-    /// With `problem`, reopens a question whose answer had the wrong type.
-    Question {
+    /// A task waits for an answer, a message or a time.
+    Wait {
         path: Path,
-        origin: Origin,
-        payload: Json,
-        problem: Option<String>,
+        wait: Box<Wait>,
+    },
+    /// A task has slept out its wait in place.
+    Elapse {
+        path: Path,
     },
     /// A step's value from a resolved doubt had the wrong type, so it is in doubt again.
     Doubt {
@@ -68,13 +70,65 @@ pub(crate) enum Record {
         origin: Origin,
         problem: String,
     },
-    /// Withdraws an intent that did not happen, or a question that is no longer asked.
+    /// Withdraws an intent that did not happen, or a wait that the task no longer has.
     Withdraw {
         path: Path,
     },
     Decision(Ruling),
+    /// The graph at `path` has acted on its deadline or on a cancel.
+    Heed {
+        path: Path,
+    },
+    /// Every deadline up to this time has passed.
+    Expire(Timestamp),
+    Signal {
+        name: String,
+        value: Json,
+    },
+    /// A topic's message, for the waits that were registered when it was published.
+    Publication {
+        name: String,
+        waits: Vec<PauseId>,
+        value: Json,
+    },
+    Queue(Box<Queued>),
+    /// A cancel that the graph routes.
+    Cancel,
+    /// Mail that changes nothing, and why.
+    Ignore(String),
     /// The owner lets go of the thread.
     End(End),
+}
+
+impl Record {
+    /// Whether it leaves a pause or an ending as it stands.
+    pub(super) fn is_news(&self) -> bool {
+        use Record::*;
+        matches!(self, Expire(_) | Signal { .. } | Publication { .. } | Queue(_) | Cancel | Ignore(_) | Enter { .. })
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Start {
+    pub(crate) key: Option<String>,
+    /// The last entry before this run.
+    pub(crate) after: u64,
+    /// Resets the `per_run` fields.
+    pub(crate) reset: Vec<Write>,
+    pub(crate) cancel: Cancel,
+}
+
+/// Input that waits its turn.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Queued {
+    pub(crate) key: String,
+    /// The state version that `writes` were made for.
+    pub(crate) version: u32,
+    pub(crate) writes: Vec<Write>,
+    pub(crate) metadata: Metadata,
+    pub(crate) deadline: Option<Timestamp>,
 }
 
 /// One operation on one field.
@@ -141,6 +195,9 @@ pub(crate) struct Step {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) results: Vec<Write>,
     pub(crate) next: Vec<Pending>,
+    /// The run's, on its first step.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) deadline: Option<Timestamp>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) mark: Vec<Mark>,
     /// Applied before `mark`.
@@ -150,7 +207,7 @@ pub(crate) struct Step {
     pub(crate) handoff: Vec<Name>,
 }
 
-/// What closed a step. All but `Tasks` discard the pending tasks.
+/// What closed a step. All but `Tasks` discard the tasks that have not finished.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Source {
@@ -158,7 +215,8 @@ pub(crate) enum Source {
     Tasks,
     Input,
     EditAs(Name),
-    Rejection,
+    /// A rejection, a deadline or a cancel. The finished tasks' writes still merge.
+    Diversion,
 }
 
 impl Source {
@@ -190,15 +248,22 @@ pub(crate) struct Shown {
     pub(crate) node: Name,
     pub(crate) side: Side,
     pub(crate) prompt: Json,
+    pub(crate) deadline: Option<Timestamp>,
 }
 
-/// Where a question or a doubt arose, in the user's terms.
+/// Where a wait or a doubt arose, in the user's terms.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Origin {
     pub(crate) subgraph: Vec<Name>,
     pub(crate) node: Name,
     pub(crate) key: String,
+}
+
+impl Origin {
+    pub(super) fn describe(&self) -> (Vec<String>, String, String) {
+        (crate::strings(&self.subgraph), self.node.to_string(), self.key.clone())
+    }
 }
 
 /// A decision on what waits at `path`. `named` is the number of the id that the caller gave.
@@ -228,6 +293,7 @@ pub(crate) enum End {
     Done,
     Paused,
     Rejected(Rejection),
+    TimedOut(Timeout),
     Failed(String),
     Cancelled,
     Stopped,
@@ -239,6 +305,7 @@ impl End {
             Self::Done => Status::Done,
             Self::Paused => Status::Paused,
             Self::Rejected(_) => Status::Rejected,
+            Self::TimedOut(_) => Status::TimedOut,
             Self::Failed(_) => Status::Failed,
             Self::Cancelled => Status::Cancelled,
             Self::Stopped => Status::Stopped,
@@ -247,6 +314,6 @@ impl End {
 
     /// Whether the run is over for good, so that the thread takes new input.
     pub(crate) fn is_final(&self) -> bool {
-        matches!(self, Self::Done | Self::Rejected(_))
+        matches!(self, Self::Done | Self::Rejected(_) | Self::TimedOut(_))
     }
 }

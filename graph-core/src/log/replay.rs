@@ -2,18 +2,17 @@
 
 use std::ops::ControlFlow;
 
-use super::{End, Image, Record, Source, envelope};
+use super::{End, Image, Page, Record, Source, page};
 use crate::error::error;
-use crate::storage::Entry;
 use crate::{Checkpoint, CheckpointId, CheckpointKind, Error, Timestamp, strings};
 
 /// The image after entry `last`. `entries` starts at a snapshot.
-pub(crate) fn image(entries: &[Entry], last: u64) -> Result<Image, Error> {
+pub(crate) fn image(entries: &[Page], last: u64) -> Result<Image, Error> {
     walk(entries, last, |_, _, _, _| ControlFlow::Continue(()))
 }
 
 /// The image at a checkpoint.
-pub(crate) fn image_at(entries: &[Entry], wanted: CheckpointId) -> Result<Image, Error> {
+pub(crate) fn image_at(entries: &[Page], wanted: CheckpointId) -> Result<Image, Error> {
     let mut found = false;
     let image = walk(entries, wanted.entry, |id, _, _, _| {
         found = id == wanted;
@@ -22,12 +21,20 @@ pub(crate) fn image_at(entries: &[Entry], wanted: CheckpointId) -> Result<Image,
     if found { Ok(image) } else { Err(unknown(wanted)) }
 }
 
+/// The image that a log starts from.
+pub(crate) fn first_snapshot(entries: &[Page]) -> Result<Image, Error> {
+    match entries.first().map(Page::message).transpose()? {
+        Some(Record::Snapshot(image)) => Ok(*image),
+        _ => Err(error!(Corrupt, "the log's first snapshot is missing")),
+    }
+}
+
 pub(crate) fn unknown(id: CheckpointId) -> Error {
     error!(UnknownCheckpoint, "there is no checkpoint {id}")
 }
 
 /// Every checkpoint in `entries`, oldest first.
-pub(crate) fn checkpoints(entries: &[Entry], last: u64) -> Result<Vec<Checkpoint>, Error> {
+pub(crate) fn checkpoints(entries: &[Page], last: u64) -> Result<Vec<Checkpoint>, Error> {
     let mut found = Vec::new();
     walk(entries, last, |id, time, kind, image| {
         found.push(describe(id, time, kind, image));
@@ -44,7 +51,7 @@ fn describe(id: CheckpointId, time: Timestamp, kind: CheckpointKind, image: &Ima
 }
 
 fn walk(
-    entries: &[Entry],
+    entries: &[Page],
     last: u64,
     mut at_checkpoint: impl FnMut(CheckpointId, Timestamp, CheckpointKind, &Image) -> ControlFlow<()>,
 ) -> Result<Image, Error> {
@@ -53,18 +60,18 @@ fn walk(
     if let Some(missing) = (first..=last).find(|&sequence| !present(sequence)) {
         return Err(error!(Corrupt, "entry {missing} of the log is missing"));
     }
+    if !entries.first().is_some_and(Page::starts_with_snapshot) {
+        return Err(error!(Corrupt, "the snapshot before entry {first} of the log is missing"));
+    }
     let mut image = Image::default();
     for entry in entries {
-        let (time, records) = envelope::open(entry)?;
-        for (position, record) in records.enumerate() {
+        // Positions do not count a snapshot, so one that pruning adds changes no checkpoint's id.
+        for (position, record) in (usize::from(!entry.starts_with_snapshot())..).zip(entry.records()?) {
             let record = record?;
-            if entry.sequence == first && position == 0 && !matches!(record, Record::Snapshot(_)) {
-                return Err(error!(Corrupt, "the snapshot before entry {first} of the log is missing"));
-            }
             let kind = kind(&record);
-            image.apply(record).map_err(|cause| envelope::damaged(entry.sequence, cause))?;
+            image.apply(record).map_err(|cause| page::damaged(entry.sequence, cause))?;
             let id = CheckpointId { entry: entry.sequence, position };
-            if kind.is_some_and(|kind| at_checkpoint(id, time, kind, &image).is_break()) {
+            if kind.is_some_and(|kind| at_checkpoint(id, entry.time, kind, &image).is_break()) {
                 return Ok(image);
             }
         }
@@ -78,7 +85,7 @@ fn kind(record: &Record) -> Option<CheckpointKind> {
             Source::Tasks => CheckpointKind::Step,
             Source::Input => CheckpointKind::Input,
             Source::EditAs(_) => CheckpointKind::Edit,
-            Source::Rejection => CheckpointKind::Rejection,
+            Source::Diversion => CheckpointKind::Diversion,
         }),
         Record::Edit { .. } => Some(CheckpointKind::Edit),
         Record::Branch(_) => Some(CheckpointKind::Branch),

@@ -1,12 +1,12 @@
-//! What a thread waits for, and which of it an id names.
+//! What a thread waits for, when it is next due, and which of its waits an id names.
 
 use std::collections::HashMap;
 
 use uuid::Uuid;
 
-use super::{End, Frame, Hold, Image, Memo, Path, Standing};
+use super::{Awaited, End, Frame, Hold, Image, Memo, Path, Standing};
 use crate::error::error;
-use crate::{Doubt, Error, Pause, PauseId, Question, WaitingGate, strings};
+use crate::{Doubt, Error, Listener, Pause, PauseId, Question, Timer, Timestamp, WaitingGate, strings};
 
 /// The kinds of thing that a decision can be about.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -14,6 +14,13 @@ pub(crate) enum Target {
     Gate,
     Question,
     Doubt,
+}
+
+/// Something that is open to a decision.
+struct Open<'a> {
+    target: Target,
+    path: &'a Path,
+    deadline: Option<Timestamp>,
 }
 
 impl Image {
@@ -25,24 +32,30 @@ impl Image {
         Uuid::new_v5(&self.incarnation, path.as_str().as_bytes())
     }
 
-    fn open_holds(&self) -> impl Iterator<Item = (&Path, &Frame, &Hold)> {
+    fn frames(&self) -> impl Iterator<Item = (&Path, &Frame)> {
         static ROOT: Path = Path::ROOT;
-        let frames = [(&ROOT, &self.root)].into_iter().chain(&self.children);
-        let holds = frames.filter_map(|(path, frame)| Some((path, frame, frame.hold.as_ref()?)));
-        holds.filter(|(_, _, hold)| hold.standing == Standing::Open)
+        [(&ROOT, &self.root)].into_iter().chain(&self.children)
     }
 
-    fn waits(&self) -> impl Iterator<Item = (u64, (Target, &Path))> {
+    fn open_holds(&self) -> impl Iterator<Item = (&Path, &Frame, &Hold)> {
+        let holds = self.frames().filter_map(|(path, frame)| Some((path, frame, frame.hold.as_ref()?)));
+        holds.filter(|(.., hold)| hold.standing == Standing::Open)
+    }
+
+    fn decidable(&self) -> impl Iterator<Item = (u64, Open<'_>)> {
+        let gates = self.open_holds().map(|(path, _, hold)| (hold.number, Target::Gate, path, hold.deadline()));
         let memos = self.memos.iter().filter_map(|(path, memo)| match memo {
-            Memo::Question { number, .. } => Some((*number, (Target::Question, path))),
-            Memo::Intent { number, .. } => Some((*number, (Target::Doubt, path))),
+            Memo::Waiting { number, wait } if matches!(wait.on, Awaited::Answer(_)) => {
+                Some((*number, Target::Question, path, wait.deadline))
+            }
+            Memo::Intent { number, .. } => Some((*number, Target::Doubt, path, None)),
             _ => None,
         });
-        self.open_holds().map(|(path, _, hold)| (hold.number, (Target::Gate, path))).chain(memos)
+        gates.chain(memos).map(|(number, target, path, deadline)| (number, Open { target, path, deadline }))
     }
 
     pub(crate) fn is_waiting(&self) -> bool {
-        self.waits().next().is_some()
+        self.decidable().next().is_some() || self.open_waits().next().is_some()
     }
 
     /// Whether an at-most-once step at or beneath `path` has an intent and no result.
@@ -59,12 +72,41 @@ impl Image {
         ))
     }
 
+    /// The first deadline of any kind. Time stands still for a thread in doubt, since nothing may skip that.
+    pub(crate) fn next_deadline(&self) -> Option<Timestamp> {
+        let runs = self.frames().map(|(_, frame)| frame.deadline.filter(|_| !frame.tasks.is_empty()));
+        let gates = self.open_holds().map(|(.., hold)| hold.deadline());
+        let first = runs.chain(gates).chain(self.open_waits().map(|(.., wait)| wait.deadline)).flatten().min();
+        first.filter(|_| !self.has_doubt(&Path::ROOT))
+    }
+
+    /// When someone should run this thread unasked.
+    pub(crate) fn wake_at(&self) -> Option<Timestamp> {
+        let at_once = Some(Timestamp::default());
+        match self.end.as_ref()? {
+            End::Paused | End::Stopped if self.stirred => at_once.filter(|_| !self.has_doubt(&Path::ROOT)),
+            End::Paused => self.next_deadline(),
+            end if end.is_final() && !self.queue.is_empty() => at_once,
+            _ => None,
+        }
+    }
+
+    /// The topics that tasks wait on, each with the wait's id.
+    pub(crate) fn topic_waits(&self) -> Vec<(String, PauseId)> {
+        let topic = |(_, number, wait): (_, _, &super::Wait)| match &wait.on {
+            Awaited::Topic(name) => Some((name.clone(), self.id(number))),
+            _ => None,
+        };
+        self.open_waits().filter_map(topic).collect()
+    }
+
     pub(crate) fn pause(&self) -> Option<Pause> {
         matches!(self.end, Some(End::Paused)).then(|| self.describe_waits())
     }
 
     pub(crate) fn describe_waits(&self) -> Pause {
-        let mut pause = Pause { id: self.id(self.numbered), gates: vec![], questions: vec![], doubts: vec![] };
+        let (gates, questions, doubts, timers, listeners) = Default::default();
+        let mut pause = Pause { id: self.id(self.pause), gates, questions, doubts, timers, listeners };
         for (_, frame, hold) in self.open_holds() {
             pause.gates.extend(hold.gates.iter().map(|gate| WaitingGate {
                 id: self.id(hold.number),
@@ -72,27 +114,31 @@ impl Image {
                 node: gate.node.to_string(),
                 side: gate.side,
                 prompt: gate.prompt.to_value(),
+                deadline: gate.deadline,
             }));
         }
         for (path, memo) in &self.memos {
-            match memo {
-                Memo::Question { number, origin, payload, problem } => pause.questions.push(Question {
-                    id: self.id(*number),
-                    subgraph: strings(&origin.subgraph),
-                    node: origin.node.to_string(),
-                    key: origin.key.clone(),
-                    payload: payload.to_value(),
-                    problem: problem.clone(),
-                }),
-                Memo::Intent { number, origin, problem } => pause.doubts.push(Doubt {
-                    id: self.id(*number),
-                    subgraph: strings(&origin.subgraph),
-                    node: origin.node.to_string(),
-                    key: origin.key.clone(),
-                    idempotency_key: self.idempotency_key(path).to_string(),
-                    problem: problem.clone(),
-                }),
-                _ => {}
+            if let Memo::Intent { number, origin, problem } = memo {
+                let ((subgraph, node, key), problem) = (origin.describe(), problem.clone());
+                let idempotency_key = self.idempotency_key(path).to_string();
+                pause.doubts.push(Doubt { id: self.id(*number), subgraph, node, key, idempotency_key, problem });
+            }
+        }
+        for (_, number, wait) in self.open_waits() {
+            let ((subgraph, node, key), deadline, problem) =
+                (wait.origin.describe(), wait.deadline, wait.problem.clone());
+            match &wait.on {
+                Awaited::Answer(payload) => {
+                    let (id, payload) = (self.id(number), payload.to_value());
+                    pause.questions.push(Question { id, subgraph, node, key, payload, deadline, problem });
+                }
+                Awaited::Signal(name) | Awaited::Topic(name) => {
+                    let (name, topic) = (name.clone(), matches!(wait.on, Awaited::Topic(_)));
+                    pause.listeners.push(Listener { subgraph, node, name, topic, deadline, problem });
+                }
+                Awaited::Time | Awaited::Retry(_) => {
+                    pause.timers.extend(deadline.map(|until| Timer { subgraph, node, key, until }));
+                }
             }
         }
         pause
@@ -102,36 +148,62 @@ impl Image {
     pub(crate) fn resolve<'a>(
         &self,
         ids: impl Iterator<Item = (&'a PauseId, Target)>,
+        now: Timestamp,
     ) -> Result<Vec<(u64, Vec<Path>)>, Error> {
-        let mut open: HashMap<_, _> = self.waits().collect();
+        let mut open: HashMap<_, _> = self.decidable().collect();
         let mut resolved = Vec::new();
         for (id, target) in ids {
             let number = self.number_of(id)?;
-            let covered: Vec<_> = if matches!(self.end, Some(End::Paused)) && number == self.numbered {
-                self.waits().filter(|(_, (kind, _))| *kind == target).map(|(number, _)| number).collect()
-            } else if let Some((kind, _)) = open.get(&number) {
-                Vec::from_iter((*kind == target).then_some(number))
-            } else if self.decided.contains(&number) || self.waits().any(|(waiting, _)| waiting == number) {
-                return Err(error!(AlreadyDecided, "`{id}` has been decided already"));
-            } else {
-                return Err(error!(Stale, "`{id}` is no longer open: read the thread's current pause"));
-            };
-            let noun = format!("{target:?}").to_lowercase();
-            if covered.is_empty() {
-                return Err(error!(InvalidInput, "this decision is for a {noun}, and `{id}` has none"));
+            let mut paths = Vec::new();
+            for covered in self.covered_by(id, number, target, &open)? {
+                let wait = open.remove(&covered).ok_or_else(|| error!(AlreadyDecided, "`{id}` is decided twice"))?;
+                if target != Target::Doubt && self.is_too_late(&wait, now) {
+                    return Err(error!(Expired, "the deadline for `{id}` has passed"));
+                }
+                paths.push(wait.path.clone());
             }
-            if covered.len() > 1 && target != Target::Gate {
-                return Err(error!(InvalidInput, "`{id}` has several {noun}s: name one by its own id"));
-            }
-            let paths = covered.iter().map(|number| open.remove(number).map(|(_, path)| path.clone()));
-            let paths =
-                paths.collect::<Option<_>>().ok_or_else(|| error!(AlreadyDecided, "`{id}` is decided twice"))?;
             resolved.push((number, paths));
         }
         Ok(resolved)
     }
 
-    fn number_of(&self, id: &PauseId) -> Result<u64, Error> {
+    fn covered_by(
+        &self,
+        id: &PauseId,
+        number: u64,
+        target: Target,
+        open: &HashMap<u64, Open<'_>>,
+    ) -> Result<Vec<u64>, Error> {
+        let cancelled = matches!(self.end, Some(End::Cancelled)) || self.cancel == super::Cancel::Pending;
+        let covered: Vec<_> = if cancelled && target != Target::Doubt {
+            return Err(error!(Stale, "the run of `{id}` has been cancelled"));
+        } else if self.end.is_some() && number == self.pause {
+            self.decidable().filter(|(_, wait)| wait.target == target).map(|(number, _)| number).collect()
+        } else if let Some(wait) = open.get(&number) {
+            Vec::from_iter((wait.target == target).then_some(number))
+        } else if self.decided.contains(&number) || self.decidable().any(|(waiting, _)| waiting == number) {
+            return Err(error!(AlreadyDecided, "`{id}` has been decided already"));
+        } else {
+            return Err(error!(Stale, "`{id}` is no longer open: read the thread's current pause"));
+        };
+        let noun = format!("{target:?}").to_lowercase();
+        match covered.len() {
+            0 => Err(error!(InvalidInput, "this decision is for a {noun}, and `{id}` has none")),
+            2.. if target != Target::Gate => {
+                Err(error!(InvalidInput, "`{id}` has several {noun}s: name one by its own id"))
+            }
+            _ => Ok(covered),
+        }
+    }
+
+    /// A deadline holds from its moment on, whether or not anyone has run the thread since.
+    fn is_too_late(&self, wait: &Open<'_>, now: Timestamp) -> bool {
+        let passed = |deadline: Option<Timestamp>| deadline.is_some_and(|deadline| deadline <= now);
+        let mut enclosing = wait.path.ancestors().filter_map(|path| self.frame(&path));
+        passed(wait.deadline) || enclosing.any(|frame| frame.overdue || passed(frame.deadline))
+    }
+
+    pub(super) fn number_of(&self, id: &PauseId) -> Result<u64, Error> {
         let parts = id.split_once('-').filter(|(life, _)| life.len() == 16 && u64::from_str_radix(life, 16).is_ok());
         match parts.and_then(|(_, number)| number.parse().ok()) {
             Some(number) if self.id(number) != *id => Err(error!(

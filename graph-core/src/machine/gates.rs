@@ -1,13 +1,11 @@
-//! Holding a step at its gates, and following a rejection.
+//! Holding a step at its gates.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
-use super::routing::Routes;
-use super::{Machine, Next, Task};
+use super::{Clock, Machine, Next};
 use crate::graph::plan::NodeId;
-use crate::log::{Record, Shown, Source, Standing, Step};
-use crate::{Cause, Error, ErrorKind, Gate, Side, State};
+use crate::log::{Record, Shown, Standing};
+use crate::{Error, ErrorKind, Gate, Side, State};
 
 /// The gates that have fired in front of the pending step.
 pub(super) struct Fired {
@@ -16,12 +14,12 @@ pub(super) struct Fired {
 }
 
 impl<S: State> Machine<S> {
-    fn gate(&self, side: Side, node: NodeId) -> Option<&Gate<S>> {
+    pub(super) fn gate(&self, side: Side, node: NodeId) -> Option<&Gate<S>> {
         self.plan.nodes[node].gates[side as usize].as_ref()
     }
 
     /// The step runs only if every gate that it needs was shown in the hold that was approved.
-    pub(super) fn check_gates(&mut self) -> Result<Next, Error> {
+    pub(super) fn check_gates(&mut self, clock: Clock) -> Result<Next, Error> {
         if self.fired.as_ref().is_some_and(|fired| fired.standing == Standing::Open) {
             return Ok(Next::Wait);
         }
@@ -33,8 +31,10 @@ impl<S: State> Machine<S> {
         let show = |&(side, node): &(Side, NodeId)| {
             let name = self.plan.name_of(node);
             // A gate that fired still holds after the code has dropped it.
-            let prompt = self.gate(side, node).unwrap_or(&Gate::before()).show(&self.state);
-            Ok(Shown { node: name.clone(), side, prompt: prompt.map_err(|error| error.in_node(name))? })
+            let dropped = Gate::before();
+            let gate = self.gate(side, node).unwrap_or(&dropped);
+            let prompt = gate.show(&self.state).map_err(|error| error.in_node(name))?;
+            Ok(Shown { node: name.clone(), side, prompt, deadline: gate.deadline.map(|within| clock().after(within)) })
         };
         let shown = gates.iter().map(show).collect::<Result<Vec<_>, Error>>()?;
         let Some(records) = &mut self.records else {
@@ -61,23 +61,5 @@ impl<S: State> Machine<S> {
             }
         }
         Ok(needed)
-    }
-
-    /// Replaces all pending work by the rejected gates' `on_reject` nodes. If any gate has none, the run is over.
-    pub(super) fn follow_rejection(&mut self) -> Result<(), Error> {
-        let Some(Fired { gates, standing: Standing::Rejected(rejection) }) = &self.fired else { return Ok(()) };
-        let mut routes = Routes::default();
-        for &(side, node) in gates {
-            let mut rejection = rejection.clone();
-            rejection.node = self.plan.name_of(node).to_string();
-            let Some(target) = self.gate(side, node).and_then(|gate| gate.on_reject.as_ref()) else {
-                return Err(Error::new(ErrorKind::Rejected, "").caused_by(*rejection));
-            };
-            let cause = Some(Arc::new(Cause::Rejected(*rejection)));
-            routes.tasks.extend(self.plan.find(target).map(|node| Task { node, input: None, cause }));
-        }
-        self.joins.clear();
-        self.deferred.clear();
-        self.advance(routes, Step { source: Source::Rejection, ..Step::default() })
     }
 }

@@ -3,6 +3,8 @@
 //! It has no I/O, clock or runtime. After an error it must be dropped: the log, not the machine, knows where the
 //! thread stands.
 
+mod diversion;
+mod evolve;
 mod gates;
 mod restore;
 mod routing;
@@ -11,8 +13,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::sync::Arc;
 
+pub(crate) use self::evolve::{Pending, check_graph, evolved};
 use self::gates::Fired;
-pub(crate) use self::restore::check_graph;
 use self::routing::Routes;
 use crate::error::error;
 use crate::graph::check::loop_through;
@@ -21,7 +23,7 @@ use crate::graph::route::{Jump, Payload};
 use crate::log::{Finished, Frame, Path, Record, Source, Step, Write};
 use crate::name::listed;
 use crate::state::{codec, merge};
-use crate::{Cause, Command, Error, Input, Name, State};
+use crate::{Cause, Command, Error, Input, Name, State, Timestamp, limits};
 
 pub(crate) struct Machine<S: State> {
     pub(crate) plan: Arc<Plan<S>>,
@@ -38,6 +40,9 @@ pub(crate) struct Machine<S: State> {
     deferred: BTreeMap<NodeId, Option<Arc<Cause>>>,
     fired: Option<Fired>,
     pub(crate) handoff: Vec<Name>,
+    pub(crate) deadline: Option<Timestamp>,
+    /// A deadline or a cancel that the graph is yet to act on.
+    pub(crate) interrupt: Option<Cause>,
     /// `None` when nobody keeps records, so that none are made.
     records: Option<Vec<Record>>,
     /// The last step's task list, kept for its allocation.
@@ -64,6 +69,9 @@ struct Detour {
     handled: Option<Arc<Cause>>,
 }
 
+/// The time comes from outside, and is read only when a deadline needs it.
+pub(crate) type Clock = fn() -> Timestamp;
+
 /// What the driver is to do.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Next {
@@ -75,7 +83,7 @@ pub(crate) enum Next {
 impl<S: State> Machine<S> {
     /// A machine with nothing pending, whose next step has the number `step`.
     pub(crate) fn new(plan: Arc<Plan<S>>, path: Path, state: S, step: u64, recording: bool) -> Self {
-        let (ran, tasks, results, joins, deferred, handoff, spare) = Default::default();
+        let (ran, tasks, results, joins, deferred, handoff, deadline, interrupt, spare) = Default::default();
         let (state, records) = (Arc::new(state), recording.then(Vec::new));
         Self {
             plan,
@@ -90,6 +98,8 @@ impl<S: State> Machine<S> {
             deferred,
             fired: None,
             handoff,
+            deadline,
+            interrupt,
             records,
             spare,
         }
@@ -110,6 +120,7 @@ impl<S: State> Machine<S> {
         Ok(Frame {
             graph: plan.name.clone(),
             subgraph: subgraph.into(),
+            version: plan.version(),
             state: codec::to_document(state)?,
             ..Frame::default()
         })
@@ -122,20 +133,20 @@ impl<S: State> Machine<S> {
         merge::apply(Arc::make_mut(&mut self.state), &mut reset, None).map(|()| writes)
     }
 
-    /// Applies a run's input and routes from `START`.
-    pub(crate) fn start(&mut self, input: S::Update) -> Result<(), Error> {
-        self.supply(None, input, Source::Input)
+    /// Applies a run's input and routes from `START`. Without a deadline of its own, the run gets the graph's.
+    pub(crate) fn start(&mut self, input: S::Update, deadline: Option<Timestamp>, clock: Clock) -> Result<(), Error> {
+        self.deadline = deadline.or_else(|| self.plan.rules.deadline.map(|within| clock().after(within)));
+        self.supply(None, input, Step { source: Source::Input, deadline: self.deadline, ..Step::default() })
     }
 
     /// Applies an update as if `node` had returned it, in place of the pending tasks.
     pub(crate) fn edit_as(&mut self, node: &str, update: S::Update) -> Result<(), Error> {
         let id = self.plan.find(node).ok_or_else(|| error!(InvalidInput, "`{node}` is not a node"))?;
-        self.supply(Some(id), update, Source::EditAs(node.into()))
+        self.supply(Some(id), update, Step { source: Source::EditAs(node.into()), ..Step::default() })
     }
 
-    fn supply(&mut self, node: Option<NodeId>, mut update: S::Update, source: Source) -> Result<(), Error> {
-        let writes = if self.records.is_some() { codec::encode::<S>(&mut update)? } else { Vec::new() };
-        let mut step = Step { source, writes, ..Step::default() };
+    fn supply(&mut self, node: Option<NodeId>, mut update: S::Update, mut step: Step) -> Result<(), Error> {
+        step.writes = if self.records.is_some() { codec::encode::<S>(&mut update)? } else { Vec::new() };
         self.merge(&mut update, &mut step.results)?;
         let mut routes = Routes::default();
         routes.follow(&self.plan, node, &self.state, None)?;
@@ -144,17 +155,17 @@ impl<S: State> Machine<S> {
 
     /// Decides whether the pending step may run.
     #[inline]
-    pub(crate) fn next(&mut self) -> Result<Next, Error> {
+    pub(crate) fn next(&mut self, clock: Clock) -> Result<Next, Error> {
         if self.fired.is_some() {
-            self.follow_rejection()?;
+            self.leave_closed_gates()?;
         }
         if self.tasks.is_empty() {
             return self.check_joins().map(|()| Next::Finish);
         }
-        if self.taken >= self.plan.step_limit {
+        if self.taken >= self.plan.rules.step_limit {
             return Err(self.step_limit_error());
         }
-        if self.plan.has_gates || self.fired.is_some() { self.check_gates() } else { Ok(Next::Run) }
+        if self.plan.has_gates || self.fired.is_some() { self.check_gates(clock) } else { Ok(Next::Run) }
     }
 
     #[cold]
@@ -164,7 +175,10 @@ impl<S: State> Machine<S> {
             Some(members) => format!("in the loop through {members}"),
             None => format!("before {}", listed(next)),
         };
-        error!(StepLimit, "the run reached its limit of {} steps {place}; `step_limit` raises it", self.plan.step_limit)
+        error!(
+            StepLimit,
+            "the run reached its limit of {} steps {place}; `step_limit` raises it", self.plan.rules.step_limit
+        )
     }
 
     /// The positions of the pending tasks that have no result.
@@ -249,11 +263,7 @@ impl<S: State> Machine<S> {
                 let routed = merge::preview(state, &update, |state| routes.leave(plan, task.node, detour, state));
                 routed.map_err(|error| error.in_node(&node.name))??;
             }
-            merge::absorb::<S>(&mut combined, &mut update).map_err(|field| {
-                let step = listed(self.tasks.iter().map(|task| plan.name_of(task.node)).collect::<BTreeSet<_>>());
-                let problem = format!("it writes `{field}`, as does another task in the step of {step}");
-                error!(Conflict, "{problem}: give the field a reducer, and overwrite it only alone").in_node(&node.name)
-            })?;
+            combine(plan, &self.tasks, task, &mut combined, &mut update)?;
         }
         Ok(combined)
     }
@@ -267,6 +277,7 @@ impl<S: State> Machine<S> {
     #[inline]
     fn advance(&mut self, mut routes: Routes, mut step: Step) -> Result<(), Error> {
         self.schedule(&mut routes, &mut step);
+        limits::check("the number of tasks in one step", routes.tasks.len(), limits::TASKS_IN_A_STEP)?;
         if self.plan.has_gates {
             self.ran.clear();
             self.ran.extend(self.tasks.iter().filter(|_| step.source.is_tasks()).map(|task| task.node));
@@ -293,4 +304,21 @@ impl<S: State> Machine<S> {
     pub(crate) fn take_records(&mut self) -> impl Iterator<Item = Record> {
         self.records.iter_mut().flat_map(|records| records.drain(..))
     }
+}
+
+/// Adds the update of `task`, which is one of `step`, to those before it.
+#[inline]
+fn combine<S: State>(
+    plan: &Plan<S>,
+    step: &[Task],
+    task: &Task,
+    combined: &mut S::Update,
+    update: &mut S::Update,
+) -> Result<(), Error> {
+    merge::absorb::<S>(combined, update).map_err(|field| {
+        let step = listed(step.iter().map(|task| plan.name_of(task.node)).collect::<BTreeSet<_>>());
+        let problem = format!("it writes `{field}`, as does another task in the step of {step}");
+        error!(Conflict, "{problem}: give the field a reducer, and overwrite it only alone")
+            .in_node(plan.name_of(task.node))
+    })
 }

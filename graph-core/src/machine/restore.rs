@@ -6,29 +6,37 @@ use super::gates::Fired;
 use super::{Detour, Machine, Task, TaskResult};
 use crate::error::error;
 use crate::graph::plan::{NodeId, Plan};
-use crate::log::{Book, Finished, Frame, Mark, Path, Pending};
+use crate::log::{Book, Cancel, Finished, Image, Mark, Path, Pending, Record};
 use crate::state::codec;
-use crate::{Error, Name, State};
+use crate::{Cause, Error, Name, State};
 
 impl<S: State> Machine<S> {
-    /// A machine with the state at `path` and nothing pending.
-    pub(crate) fn idle(plan: Arc<Plan<S>>, book: &mut Book, path: Path) -> Result<Self, Error> {
-        let frame = book.frame(&path)?;
-        check_graph(&plan, frame)?;
-        let (step, state) = (frame.step, book.state(&path)?);
-        Ok(Self::new(plan, path, state, step, true))
+    /// A machine with the root's state and nothing pending, for a new run.
+    pub(crate) fn idle(plan: Arc<Plan<S>>, book: &mut Book) -> Result<Self, Error> {
+        Self::with_state(plan, book, Path::ROOT, super::Pending::Dropped)
     }
 
     /// The machine as it stood at `path`.
     pub(crate) fn restore(plan: Arc<Plan<S>>, book: &mut Book, path: Path) -> Result<Self, Error> {
-        let mut machine = Self::idle(plan, book, path)?;
-        machine.take_position(book.frame(&machine.path)?)?;
+        let mut machine = Self::with_state(plan, book, path, super::Pending::Kept)?;
+        machine.take_position(book.image())?;
         Ok(machine)
     }
 
-    /// Takes everything but the state from `frame`.
-    pub(crate) fn take_position(&mut self, frame: &Frame) -> Result<(), Error> {
-        let plan = &*self.plan;
+    fn with_state(plan: Arc<Plan<S>>, book: &mut Book, path: Path, pending: super::Pending) -> Result<Self, Error> {
+        if let Some(frame) = super::evolved(&plan, book.frame(&path)?, pending)? {
+            book.write(Record::Enter { path: path.clone(), frame: Box::new(frame) })?;
+        }
+        let (step, state) = (book.frame(&path)?.step, book.state(&path)?);
+        Ok(Self::new(plan, path, state, step, true))
+    }
+
+    /// Takes everything but the state from the log.
+    pub(crate) fn take_position(&mut self, image: &Image) -> Result<(), Error> {
+        let (plan, frame) = (&*self.plan, image.frame(&self.path).ok_or_else(crate::run::task_over)?);
+        let cancelled = self.path.is_root() && image.cancel == Cancel::Pending;
+        self.interrupt = cancelled.then_some(Cause::Cancelled).or(frame.overdue.then_some(Cause::Overdue));
+        self.deadline = frame.deadline;
         (self.step, self.taken, self.handoff) = (frame.step, frame.taken, frame.handoff.clone());
         self.ran = frame.ran.iter().filter_map(|name| plan.find(name)).collect();
         self.tasks = tasks(plan, &frame.tasks)?;
@@ -59,15 +67,10 @@ impl<S: State> Machine<S> {
     }
 }
 
-pub(crate) fn check_graph<S: State>(plan: &Plan<S>, frame: &Frame) -> Result<(), Error> {
-    if frame.graph != plan.name {
-        return Err(error!(Mismatch, "it belongs to graph `{}`, not `{}`", frame.graph, plan.name));
-    }
-    Ok(())
-}
-
 fn node<S: State>(plan: &Plan<S>, name: &Name) -> Result<NodeId, Error> {
-    plan.find(name).ok_or_else(|| error!(Mismatch, "it waits at node `{name}`, which graph `{}` lacks", plan.name))
+    plan.find(name).ok_or_else(|| {
+        error!(Mismatch, "it waits at node `{name}`, which graph `{}` lacks: give it an `alias`", plan.name)
+    })
 }
 
 fn tasks<S: State>(plan: &Plan<S>, pending: &[Pending]) -> Result<Vec<Task>, Error> {

@@ -1,16 +1,18 @@
 //! Runs one graph's steps until it finishes or must wait. The root and every subgraph use this loop.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
+use tokio::time::{Instant, timeout_at};
 use tracing::{Instrument, debug_span};
 
 use super::Place;
 use super::parallel::Batch;
-use super::task::{Ending, Job};
+use super::task::{Ending, Job, is_the_nodes_own};
 use crate::events::Happening;
-use crate::log::Path;
+use crate::log::{Cancel, Path};
 use crate::machine::{Machine, Next};
-use crate::{Dynamic, Error, Name, State};
+use crate::{Cause, Dynamic, Error, Name, State, Timestamp};
 
 /// Why the loop returned.
 #[derive(Clone, Copy, PartialEq)]
@@ -22,7 +24,10 @@ pub(crate) enum Halt {
 
 /// The last records are left uncommitted, so that the caller's next record can share their commit.
 pub(crate) async fn drive<S: State>(machine: &mut Machine<S>, place: &Arc<Place>) -> Result<Halt, Error> {
-    let mut driver = Driver { machine, place, news: Vec::new(), waiting: false, failure: None };
+    // On the runtime's clock, which a test can pause.
+    let deadline = machine.deadline.and_then(|at| Instant::now().checked_add(at.since(Timestamp::now())));
+    let mut driver =
+        Driver { machine, place, deadline, news: Vec::new(), waiting: false, failure: None, spoilt: false };
     driver.announce_state();
     let halt = driver.run().await;
     if !driver.news.is_empty() {
@@ -36,7 +41,10 @@ struct Driver<'a, S: State> {
     place: &'a Arc<Place>,
     /// Events that wait for the commit which makes them true.
     news: Vec<(Option<(Name, Path)>, Happening)>,
+    deadline: Option<Instant>,
     waiting: bool,
+    /// The machine has failed, and must not be used again.
+    spoilt: bool,
     /// The step's first failure, by task.
     failure: Option<(usize, Error)>,
 }
@@ -44,7 +52,26 @@ struct Driver<'a, S: State> {
 impl<S: State> Driver<'_, S> {
     async fn run(&mut self) -> Result<Halt, Error> {
         loop {
-            let next = self.machine.next();
+            let halt = self.run_steps().await;
+            // A step that waits or has failed has gone as far as it can, so an interrupt need wait no longer.
+            let stalled = halt.as_ref().map_or_else(is_the_nodes_own, |halt| *halt == Halt::Waiting);
+            if !stalled || self.place.run.alerts.stops_the_run() || !self.is_interrupted() || self.in_doubt() {
+                return halt;
+            }
+            if halt.is_err() && self.machine.interrupt_target().is_none() {
+                return halt;
+            }
+            self.waiting = false;
+            self.heed()?;
+        }
+    }
+
+    async fn run_steps(&mut self) -> Result<Halt, Error> {
+        loop {
+            if self.is_interrupted() && !self.must_finish_step()? {
+                self.heed()?;
+            }
+            let next = self.machine.next(Timestamp::now).inspect_err(|_| self.spoilt = true);
             self.write()?;
             match next? {
                 Next::Finish => return Ok(Halt::Finished),
@@ -61,19 +88,59 @@ impl<S: State> Driver<'_, S> {
             }
             let step = self.machine.taken + 1;
             let span = debug_span!("step", step);
-            self.run_tasks().instrument(span.clone()).await?;
+            match self.deadline.filter(|_| self.machine.plan.rules.on_timeout.is_none()) {
+                None if span.is_disabled() => self.run_tasks().await?,
+                None => Box::pin(self.run_tasks().instrument(span.clone())).await?,
+                Some(deadline) => match Box::pin(timeout_at(deadline, self.run_tasks().instrument(span.clone()))).await
+                {
+                    Ok(ran) => ran?,
+                    Err(_) => self.waiting = true,
+                },
+            }
             if let Some((_, error)) = self.failure.take() {
                 return Err(error);
             }
             if self.waiting {
                 return Ok(Halt::Waiting);
             }
-            span.in_scope(|| self.machine.close())?;
+            self.machine.close().inspect_err(|_| self.spoilt = true)?;
             if self.place.is_watched() {
                 self.announce_state();
                 self.news.push((None, Happening::StepFinished { step }));
             }
         }
+    }
+
+    /// Whether a deadline or a routed cancel has come while work remains.
+    #[inline]
+    fn is_interrupted(&mut self) -> bool {
+        if self.deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+            self.machine.interrupt.get_or_insert(Cause::Overdue);
+        }
+        if self.place.run.alerts.divert.load(Ordering::Relaxed) && self.place.path.is_root() {
+            self.place.run.alerts.divert.store(false, Ordering::Relaxed);
+            if self.place.run.journal.read(|book| book.image().cancel == Cancel::Pending) {
+                self.machine.interrupt = Some(Cause::Cancelled);
+            }
+        }
+        self.machine.interrupt.is_some() && !self.machine.tasks.is_empty() && !self.spoilt
+    }
+
+    /// A step that has recorded something runs on first, so that what it has done reaches the state.
+    fn must_finish_step(&mut self) -> Result<bool, Error> {
+        self.write()?;
+        let routed = self.machine.interrupt_target().is_some();
+        Ok(routed && self.place.run.journal.read(|book| book.image().is_under_way(&self.place.path)))
+    }
+
+    fn in_doubt(&self) -> bool {
+        self.place.run.journal.read(|book| book.image().has_doubt(&self.place.path))
+    }
+
+    fn heed(&mut self) -> Result<(), Error> {
+        self.deadline = None;
+        self.machine.heed().inspect_err(|_| self.spoilt = true)?;
+        self.write()
     }
 
     async fn run_tasks(&mut self) -> Result<(), Error> {
@@ -134,8 +201,8 @@ impl<S: State> Driver<'_, S> {
             let task = (node.clone(), self.place.path.task(self.machine.step, index));
             self.news.extend(update.into_iter().chain([end]).map(|kind| (Some(task.clone()), kind)));
         }
-        // A rejection ends the run for good, so it outranks failures that a retry might mend.
-        let rank = |index: usize, error: &Error| (error.rejection().is_none(), index);
+        // A rejection or a deadline ends the run for good, so it outranks failures that a retry might mend.
+        let rank = |index: usize, error: &Error| (error.ending().is_none(), index);
         if let Err(error) = finished
             && self.failure.as_ref().is_none_or(|(first, earlier)| rank(index, &error) < rank(*first, earlier))
         {

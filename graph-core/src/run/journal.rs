@@ -7,11 +7,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 
 use crate::error::error;
-use crate::log::{Book, End, Path, Record, envelope};
-use crate::storage::{Append, Fence, Head, Then};
-use crate::{Error, ErrorKind, Name, Status, Storage};
+use crate::log::{Book, End, Image, Path, Record};
+use crate::storage::heartbeat::Alerts;
+use crate::storage::{Append, Commit, Fence, Head, Then};
+use crate::{Error, ErrorKind, Name, Storage, Timestamp};
 
 /// When a run's steps reach the disk.
 ///
@@ -42,7 +44,9 @@ pub(crate) struct Ledger {
 
 pub(crate) struct Journal {
     pub(crate) ledger: Option<Ledger>,
+    pub(crate) alerts: Arc<Alerts>,
     desk: Mutex<Desk>,
+    unreserved: Notify,
     /// Lets a run that records no steps or questions skip the lock as each task ends.
     has_memos: AtomicBool,
 }
@@ -55,8 +59,9 @@ struct Desk {
     /// The head as of the last append that was acknowledged.
     head: Head,
     flight: Option<Flight>,
-    consume: Vec<i64>,
-    release: Option<Status>,
+    /// A transaction is to carry the next append.
+    reserved: bool,
+    released: bool,
     failure: Option<Error>,
     flushing: bool,
 }
@@ -64,18 +69,17 @@ struct Desk {
 impl Journal {
     pub(crate) fn new(book: Book, head: Head, ledger: Option<Ledger>) -> Self {
         let has_memos = AtomicBool::new(!book.image().memos.is_empty());
-        let desk =
-            Desk { book, head, flight: None, consume: Vec::new(), release: None, failure: None, flushing: false };
-        Self { ledger, desk: Mutex::new(desk), has_memos }
+        let desk = Desk { book, head, flight: None, reserved: false, released: false, failure: None, flushing: false };
+        Self { ledger, alerts: Arc::default(), desk: Mutex::new(desk), unreserved: Notify::new(), has_memos }
     }
 
     /// Reads or writes the book, unless the thread has been let go or lost.
     pub(crate) fn with<T>(&self, work: impl FnOnce(&mut Book) -> Result<T, Error>) -> Result<T, Error> {
         let mut desk = self.desk.lock();
-        match (&desk.failure, desk.release) {
+        match (&desk.failure, desk.released) {
             (Some(failure), _) => Err(failure.clone()),
-            (None, Some(_)) => Err(super::task_over()),
-            (None, None) => work(&mut desk.book),
+            (None, true) => Err(super::task_over()),
+            (None, false) => work(&mut desk.book),
         }
     }
 
@@ -96,12 +100,19 @@ impl Journal {
         self.has_memos.load(Ordering::SeqCst)
     }
 
-    /// Uses up an inbox message with the next append.
-    pub(crate) fn consume(&self, letter: i64) {
-        let consume = &mut self.desk.lock().consume;
-        if !consume.contains(&letter) {
-            consume.push(letter);
+    /// Whether the lease cannot have expired yet, by this process's clock.
+    #[inline]
+    pub(crate) fn has_lease(&self) -> bool {
+        self.ledger.is_none() || self.alerts.is_leased()
+    }
+
+    /// Keeps a process that was frozen past its lease from starting anything: a commit shows whether it was replaced.
+    pub(crate) async fn check_lease(&self) -> Result<(), Error> {
+        if self.has_lease() {
+            return Ok(());
         }
+        self.with(|book| book.write(Record::Ignore("a check of the lease".into())))?;
+        self.commit().await
     }
 
     /// Stops all further writes.
@@ -112,7 +123,7 @@ impl Journal {
     /// Whether nothing remains to be written: the release has landed, or cannot.
     pub(crate) fn is_settled(&self) -> bool {
         let desk = self.desk.lock();
-        desk.failure.is_some() || (desk.release.is_some() && desk.needed() == desk.head.sequence)
+        desk.failure.is_some() || (desk.released && desk.needed() == desk.head.sequence)
     }
 
     /// Makes what has been written as durable as the run's mode asks.
@@ -141,35 +152,125 @@ impl Journal {
     /// Returns once all that has been written is in the store. Concurrent callers share an append.
     pub(crate) async fn commit(&self) -> Result<(), Error> {
         let Some(ledger) = &self.ledger else { return Ok(()) };
-        let (mut needed, mut landed) = (None, None);
+        let mut needed = None;
+        self.fly_until(|desk| {
+            if *needed.get_or_insert(desk.needed()) <= desk.head.sequence {
+                return true;
+            }
+            if desk.flight.is_none() && !desk.reserved {
+                self.launch(desk, ledger, None);
+            }
+            false
+        })
+        .await
+    }
+
+    /// Sees appends through, or waits out a reservation, until `done` says so.
+    async fn fly_until(&self, mut done: impl FnMut(&mut Desk) -> bool) -> Result<(), Error> {
+        let mut landed = None;
         loop {
-            let flight = {
+            let wait = {
                 let mut desk = self.desk.lock();
-                landed.take().into_iter().for_each(|landed| desk.land(landed));
+                landed.into_iter().for_each(|landed| desk.land(landed));
                 desk.failure.clone().map_or(Ok(()), Err)?;
-                if *needed.get_or_insert(desk.needed()) <= desk.head.sequence {
+                if done(&mut desk) {
                     return Ok(());
                 }
-                desk.flight.clone().unwrap_or_else(|| desk.launch(ledger))
+                desk.flight.clone().ok_or_else(|| Box::pin(self.unreserved.notified()))
             };
-            landed = Some(flight.await);
+            landed = match wait {
+                Ok(flight) => Some(flight.await),
+                Err(unreserved) => unreserved.map(|()| None).await,
+            };
         }
     }
 
-    /// Writes the last record and lets go of the thread, in one commit. A second call only waits for the first.
-    pub(crate) async fn release(&self, end: impl FnOnce(&Book) -> End) -> Result<(), Error> {
-        if self.read(Book::is_far_past_snapshot) {
+    /// Waits until no append is under way, and keeps the next one for the caller.
+    pub(crate) async fn reserve(&self) -> Result<Turn<'_>, Error> {
+        self.fly_until(|desk| desk.flight.is_none() && !mem::replace(&mut desk.reserved, true)).await?;
+        Ok(Turn(self))
+    }
+
+    /// Writes the last record, unless the run's ending still stands, and lets go of the thread in the same commit.
+    ///
+    /// A second call only waits for the first.
+    pub(crate) async fn release(&self, end: impl FnOnce(&Image) -> End) -> Result<(), Error> {
+        let (topics, snapshot) = self.read(|book| (book.image().topic_waits(), book.is_far_past_snapshot()));
+        if snapshot && self.alerts.is_leased() {
             self.commit().await?;
+        }
+        // A fork or an import has waits that no node has registered under this id.
+        if let Some(ledger) = self.ledger.as_ref().filter(|_| !topics.is_empty() && self.read(Book::is_fresh)) {
+            ledger.storage.listen(&ledger.thread, topics).await?;
         }
         {
             let mut desk = self.desk.lock();
-            if desk.release.is_none() {
-                let end = end(&desk.book);
-                desk.release = Some(end.status());
+            if !mem::replace(&mut desk.released, true) && desk.book.image().end.is_none() {
+                let end = end(desk.book.image());
                 desk.book.write(Record::End(end))?;
             }
         }
         self.commit().await
+    }
+
+    /// Sends what has been written, through the store or else through `transaction`.
+    fn launch(&self, desk: &mut Desk, ledger: &Ledger, transaction: Option<Commit>) {
+        let mut entry = desk.book.take_entry().expect("a commit is needed only for an unsent entry");
+        let (image, storage, alerts) = (desk.book.image(), ledger.storage.clone(), self.alerts.clone());
+        let (sent, lease) = (Timestamp::now(), storage.heartbeat().lease);
+        (entry.page.sequence, entry.page.time, entry.page.run) = (desk.head.sequence + 1, sent, image.run);
+        let append = entry.page.seal(&ledger.thread, &storage.cipher).map(|sealed| Append {
+            thread: ledger.thread.clone(),
+            graph: image.root.graph.clone(),
+            after: desk.head,
+            fence: ledger.fence,
+            body: sealed.body,
+            snapshot: entry.snapshot,
+            metadata: (entry.changes_metadata || desk.head.is_new()).then(|| image.metadata.clone()),
+            consume: entry.consume,
+            then: match image.end.as_ref().filter(|_| desk.released) {
+                Some(end) => Then::Release { status: end.status(), wake_at: image.wake_at() },
+                None => Then::Hold(lease),
+            },
+        });
+        let flight = async move {
+            let append = append?;
+            let (head, owned, then) = (append.head(), append.after.fence == append.fence, append.then);
+            let applied = match transaction {
+                None => storage.call(|store| store.append(&append)).await,
+                Some(commit) => commit(append).await.map_err(Error::from),
+            };
+            applied.map_err(|error| if owned && error.kind() == ErrorKind::Busy { lease_lost() } else { error })?;
+            match then {
+                Then::Hold(_) => alerts.extend_lease(sent.after(lease)),
+                Then::Release { wake_at, .. } => {
+                    wake_at.filter(|at| *at <= sent).into_iter().for_each(|_| storage.wake_workers())
+                }
+            }
+            Ok(head)
+        };
+        desk.flight = Some(flight.boxed().shared());
+    }
+}
+
+/// The right to make the next append.
+pub(crate) struct Turn<'a>(&'a Journal);
+
+impl Turn<'_> {
+    pub(crate) async fn commit(self, transaction: Commit) -> Result<(), Error> {
+        let journal = self.0;
+        if let Some(ledger) = &journal.ledger {
+            journal.launch(&mut journal.desk.lock(), ledger, Some(transaction));
+        }
+        drop(self);
+        journal.commit().await
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        self.0.desk.lock().reserved = false;
+        self.0.unreserved.notify_waiters();
     }
 }
 
@@ -185,36 +286,6 @@ impl Desk {
             Ok(_) => {}
             Err(error) => _ = self.failure.get_or_insert(error),
         }
-    }
-
-    fn launch(&mut self, ledger: &Ledger) -> Flight {
-        let mut entry = self.book.take_entry().expect("a commit is needed only for an unsent entry");
-        let (image, storage) = (self.book.image(), ledger.storage.clone());
-        envelope::seal(&mut entry.body, self.head.sequence + 1, image.run);
-        let append = Append {
-            thread: ledger.thread.clone(),
-            graph: image.root.graph.clone(),
-            after: self.head,
-            fence: ledger.fence,
-            body: entry.body,
-            snapshot: entry.snapshot,
-            metadata: entry.changes_metadata.then(|| image.metadata.clone()),
-            consume: mem::take(&mut self.consume),
-            then: match self.release {
-                Some(status) => Then::Release { status, wake_at: None },
-                None => Then::Hold(storage.heartbeat().lease),
-            },
-        };
-        let flight = async move {
-            match storage.call(|store| store.append(&append)).await {
-                Ok(()) => Ok(append.head()),
-                Err(error) if error.kind() == ErrorKind::Busy && append.after.fence == append.fence => {
-                    Err(lease_lost())
-                }
-                Err(error) => Err(error),
-            }
-        };
-        self.flight.insert(flight.boxed().shared()).clone()
     }
 }
 

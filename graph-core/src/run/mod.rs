@@ -10,5 +10,5 @@ mod task;
 pub(crate) use driver::{Halt, drive};
 pub use journal::Durability;
 pub(crate) use journal::{Journal, Ledger};
-pub(crate) use owner::{Control, Owner, end_for, outcome};
+pub(crate) use owner::{Owner, end_for, outcome};
 pub(crate) use place::{Place, task_over};

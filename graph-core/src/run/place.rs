@@ -34,7 +34,8 @@ pub(crate) struct Place {
 impl Place {
     pub(super) fn root(journal: Journal, sink: Option<Sink>) -> Arc<Self> {
         let recording = journal.ledger.is_some();
-        let run = Run { journal: Arc::new(journal), alerts: Arc::default(), sink, spawned: watch::Sender::new(()) };
+        let run =
+            Run { alerts: journal.alerts.clone(), journal: Arc::new(journal), sink, spawned: watch::Sender::new(()) };
         Arc::new(Self { run: Arc::new(run), path: Path::ROOT, subgraph: Arc::default(), parent: None, recording })
     }
 

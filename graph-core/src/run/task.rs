@@ -1,9 +1,13 @@
 //! One task: its attempts, under the node's cache, timeout, retries and error handler.
 
 use std::any::Any;
+use std::pin::Pin;
 use std::sync::Arc;
-use std::task::Poll;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
+use futures_util::future::BoxFuture;
+use tokio::time::Sleep;
 use tracing::{Instrument, info_span};
 
 use super::Place;
@@ -11,9 +15,12 @@ use crate::ctx::Scope;
 use crate::error::{error, guard};
 use crate::events::Happening;
 use crate::graph::plan::{NodePlan, Plan};
-use crate::log::Path;
+use crate::log::{Awaited, Memo, Origin, Path, Record, Wait};
 use crate::machine::Task;
-use crate::{Cause, Command, Ctx, Error, ErrorKind, State};
+use crate::{Cause, Command, Ctx, Error, ErrorKind, State, Timestamp};
+
+/// A longer wait for a retry pauses the thread. The default backoff never gets there.
+const RETRY_IN_PLACE: Duration = Duration::from_secs(120);
 
 pub(super) enum Ending<S: State> {
     /// With the error that a handler turned into this result.
@@ -42,7 +49,11 @@ impl<S: State> Job<'_, S> {
 
     pub(super) async fn run(&self) -> Ending<S> {
         let span = info_span!("node", node = self.node().name.as_str());
-        if self.node().is_plain() && !self.place.is_watched() && span.is_disabled() {
+        if self.node().is_plain()
+            && !self.place.is_watched()
+            && span.is_disabled()
+            && self.place.run.journal.has_lease()
+        {
             return self.attempt(1).await;
         }
         // Boxed, so that the usual task's future stays small.
@@ -83,61 +94,128 @@ impl<S: State> Job<'_, S> {
     }
 
     async fn retried(&self) -> Result<Ending<S>, Error> {
-        let Some(retry) = &self.node().policy.retry else { return Ok(self.attempt(1).await) };
-        let (mut delays, mut attempt) = (retry.delays(), 1);
+        let Some(retry) = &self.node().policy.retry else { return self.leased_attempt(1).await };
+        let (path, journal) = (self.path().own_key("retry", ""), &self.place.run.journal);
+        let write = |record| self.place.with_book(|book| book.write(record));
+        // The attempts that have failed, and what is left of the wait after the last.
+        let (mut failed, mut wait) = match journal.read(|book| book.image().memos.get(&path).cloned()) {
+            Some(Memo::Waiting { wait, .. }) => (wait.attempt(), wait.deadline.map(|at| at.since(Timestamp::now()))),
+            Some(Memo::Given { wait, .. }) => (wait.attempt(), None),
+            _ => (0, None),
+        };
         loop {
-            let error = match self.attempt(attempt).await {
+            if let Some(wait) = wait {
+                if wait > RETRY_IN_PLACE && journal.ledger.is_some() {
+                    return Ok(Ending::Waiting);
+                }
+                journal.checkpoint().await?;
+                tokio::time::sleep(wait).await;
+                write(Record::Elapse { path: path.clone() })?;
+            }
+            let error = match self.leased_attempt(failed + 1).await? {
                 Ending::Failed(error) if is_the_nodes_own(&error) => error,
                 ending => return Ok(ending),
             };
             let wanted = guard("the retry predicate", || (retry.when)(&error))?;
-            let Some(delay) = delays.next().filter(|_| wanted) else { return Err(error) };
-            tracing::warn!(attempt, %error, "retrying");
-            self.emit(Happening::TaskRetrying { attempt, error }).await;
-            tokio::time::sleep(delay).await;
-            attempt += 1;
+            wait = retry.delays().nth(failed as usize).filter(|_| wanted);
+            let Some(delay) = wait else {
+                // The count starts afresh if someone retries the thread.
+                return (failed > 0).then(|| write(Record::Withdraw { path })).transpose().and(Err(error));
+            };
+            failed += 1;
+            journal.expect_memos();
+            let origin =
+                Origin { subgraph: self.place.subgraph.to_vec(), node: self.node().name.clone(), key: "retry".into() };
+            let next = Wait {
+                origin,
+                on: Awaited::Retry(failed),
+                deadline: Some(Timestamp::now().after(delay)),
+                problem: None,
+            };
+            write(Record::Wait { path: path.clone(), wait: Box::new(next) })?;
+            tracing::warn!(attempt = failed, %error, "retrying");
+            self.emit(Happening::TaskRetrying { attempt: failed, error }).await;
         }
+    }
+
+    async fn leased_attempt(&self, attempt: u32) -> Result<Ending<S>, Error> {
+        self.place.run.journal.check_lease().await?;
+        Ok(self.attempt(attempt).await)
     }
 
     async fn attempt(&self, attempt: u32) -> Ending<S> {
         let node = self.node();
-        let scope = Arc::new(Scope::new(self.place, node, self.task, (self.step, self.index), attempt));
-        let started =
-            guard("it", || node.runner.start(self.state, self.task.input.as_deref(), Ctx::new(scope.clone())));
-        let mut timeout = node.policy.timeout.map(|limit| (limit, Box::pin(tokio::time::sleep(limit))));
-        let ending = match started {
-            Err(panic) => Ending::Failed(panic),
-            Ok(mut work) => {
-                let watch = move |cx: &mut std::task::Context<'_>, scope: &Scope| match guard("it", || {
-                    work.as_mut().poll(cx)
-                }) {
-                    Ok(Poll::Ready(Ok(command))) => Poll::Ready(Ending::Finished(command, None)),
-                    Ok(Poll::Ready(Err(error))) => Poll::Ready(Ending::Failed(Error::from_user(error))),
-                    Err(panic) => Poll::Ready(Ending::Failed(panic)),
-                    Ok(Poll::Pending) if scope.is_suspended(cx.waker()) => Poll::Ready(Ending::Waiting),
-                    Ok(Poll::Pending) => timeout.as_mut().map_or(Poll::Pending, |(limit, timer)| {
-                        timer
-                            .as_mut()
-                            .poll(cx)
-                            .map(|()| Ending::Failed(error!(Timeout, "it timed out after {limit:?}")))
-                    }),
-                };
-                let (mut watch, scope) = (watch, &*scope);
-                std::future::poll_fn(move |cx| watch(cx, scope)).await
+        let scope = Closing(Arc::new(Scope::new(self.place, node, self.task, (self.step, self.index), attempt)));
+        let start = || node.runner.start(self.state, self.task.input.as_deref(), Ctx::new(scope.0.clone()));
+        let ending = match guard("it", start) {
+            Ok(work) => {
+                let timeout = node.policy.timeout.map(|limit| (limit, Box::pin(tokio::time::sleep(limit))));
+                Attempt { work, scope: &scope.0, timeout }.await
             }
+            Err(panic) => Ending::Failed(panic),
         };
-        if scope.close() { conclude(&scope, ending).unwrap_or_else(Ending::Failed) } else { ending }
+        scope.close();
+        if self.place.run.journal.has_memos() {
+            conclude(&scope.0, ending).unwrap_or_else(Ending::Failed)
+        } else {
+            ending
+        }
     }
 
     fn handle(&self, error: Error) -> Result<Ending<S>, Error> {
         let Some(handler) = &self.node().handler else { return Err(error) };
         let node = self.node().name.to_string();
         let cause = match error.kind() {
-            ErrorKind::Timeout => Cause::TimedOut { node },
+            ErrorKind::Timeout | ErrorKind::Expired => Cause::TimedOut { node },
             _ => Cause::Failed { node, error: error.to_string() },
         };
         let command = guard("its error handler", || (handler.handle)(self.state, error))?.map_err(Error::from_user)?;
         Ok(Ending::Finished(command, Some(Box::new(cause))))
+    }
+}
+
+/// Closes the scope however the attempt ends, so that nothing which the node left running can write to the log.
+struct Closing(Arc<Scope>);
+
+impl Closing {
+    #[inline]
+    fn close(&self) {
+        if Arc::strong_count(&self.0) > 1 {
+            self.0.close();
+        }
+    }
+}
+
+impl Drop for Closing {
+    #[inline]
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+/// Polls a node until it returns, panics, has nothing to do but wait, or runs out of time.
+struct Attempt<'a, S: State> {
+    work: BoxFuture<'a, crate::Result<Command<S>>>,
+    scope: &'a Scope,
+    timeout: Option<(Duration, Pin<Box<Sleep>>)>,
+}
+
+impl<S: State> Future for Attempt<'_, S> {
+    type Output = Ending<S>;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Ending<S>> {
+        Poll::Ready(match guard("it", || self.work.as_mut().poll(cx)) {
+            Ok(Poll::Ready(Ok(command))) => Ending::Finished(command, None),
+            Ok(Poll::Ready(Err(error))) => Ending::Failed(Error::from_user(error)),
+            Err(panic) => Ending::Failed(panic),
+            Ok(Poll::Pending) if self.scope.is_suspended(cx.waker()) => Ending::Waiting,
+            Ok(Poll::Pending) => {
+                let Some((limit, timer)) = &mut self.timeout else { return Poll::Pending };
+                ready!(timer.as_mut().poll(cx));
+                Ending::Failed(error!(Timeout, "it timed out after {limit:?}"))
+            }
+        })
     }
 }
 
@@ -157,7 +235,7 @@ fn conclude<S: State>(scope: &Scope, ending: Ending<S>) -> Result<Ending<S>, Err
 }
 
 /// A rejection, or trouble with the thread itself, is not for a node's retries or handler to mend.
-fn is_the_nodes_own(error: &Error) -> bool {
+pub(super) fn is_the_nodes_own(error: &Error) -> bool {
     !matches!(
         error.kind(),
         ErrorKind::Rejected

@@ -5,6 +5,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
+use super::{Query, ThreadInfo};
 use crate::{BoxError, Metadata, Name, Status, Timestamp};
 
 /// Stores threads as bytes: for each, a log of entries, an inbox and one row.
@@ -12,7 +13,7 @@ use crate::{BoxError, Metadata, Name, Status, Timestamp};
 /// Every method is atomic, and durable when it returns. Leases expire by the store's own clock. Test an implementation
 /// with the conformance suite in `throughline-checkpoint`.
 #[async_trait]
-pub trait Checkpointer: Send + Sync + 'static {
+pub trait Checkpointer: Table {
     /// Reads, consistently, the row and the entries from the last snapshot up to `until`, or else up to the head.
     async fn load(&self, thread: &str, until: Option<u64>) -> Result<Option<Loaded>, StoreError>;
 
@@ -36,11 +37,28 @@ pub trait Checkpointer: Send + Sync + 'static {
     /// The threads that match, in byte order of their ids.
     async fn list(&self, query: &Query) -> Result<Vec<ThreadInfo>, StoreError>;
 
-    /// Removes a thread with its log and inbox, and says whether it existed. A live lease refuses it.
-    async fn delete(&self, thread: &str) -> Result<bool, StoreError>;
+    /// Changes old entries, beside any run. It is refused unless the thread and the expected entries are there.
+    async fn rewrite(&self, thread: &str, rewrite: &Rewrite) -> Result<(), StoreError>;
+
+    /// Removes a thread with its log and inbox, and says whether it existed. A live lease refuses it, and with
+    /// `if_idle_at`, so does any other head, or mail.
+    async fn delete(&self, thread: &str, if_idle_at: Option<Head>) -> Result<bool, StoreError>;
 
     /// Closes connections and tidies files. The store is not used afterwards.
     async fn close(&self) {}
+}
+
+/// Bytes by key, in named spaces, for what belongs to no one thread.
+#[async_trait]
+pub trait Table: Send + Sync + 'static {
+    /// Sets a key's value.
+    async fn put(&self, space: &str, key: &str, value: &[u8]) -> Result<(), StoreError>;
+
+    /// Removes a key, if it is there.
+    async fn remove(&self, space: &str, key: &str) -> Result<(), StoreError>;
+
+    /// Up to `limit` keys after `after`, in byte order, with their values.
+    async fn scan(&self, space: &str, after: &str, limit: u32) -> Result<Vec<(String, Vec<u8>)>, StoreError>;
 }
 
 /// Why a checkpointer's call failed.
@@ -74,7 +92,7 @@ impl Fence {
     /// A fence that nobody has used.
     pub fn random() -> Self {
         let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
-        Self((high ^ low).cast_signed())
+        Self((high ^ low).cast_signed() | 1)
     }
 }
 
@@ -87,6 +105,13 @@ pub struct Head {
     pub sequence: u64,
     /// The writer of that entry.
     pub fence: Fence,
+}
+
+impl Head {
+    /// Whether an append after this head creates its thread. With a sequence above 0, it leaves room for a history.
+    pub fn is_new(&self) -> bool {
+        self.fence == Fence::default()
+    }
 }
 
 /// One entry of a log.
@@ -187,82 +212,21 @@ pub struct Letter {
     pub body: Vec<u8>,
 }
 
-/// Which threads to list. Each filter narrows the result.
+/// A change to entries that have been written: pruning, re-encrypting, or filling in a copy's history.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
-#[must_use]
-pub struct Query {
-    /// Only threads of this graph.
-    pub graph: Option<String>,
-    /// Only threads with this status.
-    pub status: Option<Status>,
-    /// Only threads whose metadata has each of these keys with exactly this value.
-    pub metadata: Metadata,
-    /// Only threads that nobody holds and that have crashed, have mail or have reached their wake time.
-    pub due: bool,
-    /// Only ids after this one.
-    pub after: Option<String>,
-    /// The size of the page.
-    pub limit: u32,
+pub struct Rewrite {
+    /// Entries that must be there with exactly these bytes, or else with those that `put` gives them.
+    pub expect: Vec<Entry>,
+    /// Entries to replace or insert, none past the head, each with whether it is a snapshot. One that is replaced
+    /// keeps its writer.
+    pub put: Vec<(Entry, bool)>,
+    /// Entries before this one are deleted.
+    pub drop_before: u64,
 }
 
-impl Default for Query {
-    fn default() -> Self {
-        Self { graph: None, status: None, metadata: Metadata::new(), due: false, after: None, limit: 100 }
+impl Rewrite {
+    /// Whether an entry that is expected may have these bytes. Taking the new ones too makes a repeat succeed.
+    pub fn accepts(&self, expected: &Entry, found: &[u8]) -> bool {
+        expected.body == found || self.put.iter().any(|(new, _)| new.sequence == expected.sequence && new.body == found)
     }
-}
-
-impl Query {
-    /// The first 100 threads.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Keeps the threads of one graph.
-    pub fn graph(self, name: impl Into<String>) -> Self {
-        Self { graph: Some(name.into()), ..self }
-    }
-
-    /// Keeps the threads with one status.
-    pub fn status(self, status: Status) -> Self {
-        Self { status: Some(status), ..self }
-    }
-
-    /// Keeps the threads whose metadata has this key with this value. Both are matched literally.
-    pub fn metadata(mut self, key: impl Into<String>, value: impl Into<serde_json::Value>) -> Self {
-        self.metadata.insert(key.into(), value.into());
-        self
-    }
-
-    /// Keeps the threads that need someone to run them.
-    pub fn due(self) -> Self {
-        Self { due: true, ..self }
-    }
-
-    /// Starts after the last id of the page before.
-    pub fn after(self, thread: impl Into<String>) -> Self {
-        Self { after: Some(thread.into()), ..self }
-    }
-
-    /// Sets the size of the page.
-    pub fn limit(self, limit: u32) -> Self {
-        Self { limit, ..self }
-    }
-}
-
-/// A thread's row.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ThreadInfo {
-    /// The thread's id.
-    pub id: String,
-    /// The name of its graph.
-    pub graph: String,
-    /// Where it stands.
-    pub status: Status,
-    /// What its runs have attached to it.
-    pub metadata: Metadata,
-    /// When it was made.
-    pub created_at: Timestamp,
-    /// When it was last written.
-    pub updated_at: Timestamp,
 }

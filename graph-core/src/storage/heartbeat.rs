@@ -1,7 +1,7 @@
 //! Renews this process's leases from a thread of its own, so that a busy or blocked runtime cannot lose them.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::sync::{Arc, LazyLock, Weak};
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use tokio::runtime::{Builder, Handle};
 use tokio::sync::Notify;
 
 use super::{Checkpointer, Fence, Renewal};
-use crate::Name;
+use crate::{Name, Timestamp};
 
 static RUNTIME: LazyLock<Handle> = LazyLock::new(|| {
     let runtime = Builder::new_current_thread().enable_all().build().expect("the heartbeat runtime starts");
@@ -20,10 +20,13 @@ static RUNTIME: LazyLock<Handle> = LazyLock::new(|| {
     handle
 });
 
+type Holder = (Fence, Arc<Alerts>);
+
 pub(crate) struct Heartbeat {
     pub(super) checkpointer: Arc<dyn Checkpointer>,
     pub(crate) lease: Duration,
-    held: Mutex<HashMap<Fence, (Name, Arc<Alerts>)>>,
+    /// An owner that has been replaced may not know it yet, so a thread can have several.
+    held: Mutex<HashMap<Name, Vec<Holder>>>,
 }
 
 /// What the outside has to say to a running owner.
@@ -33,13 +36,28 @@ pub(crate) struct Alerts {
     pub(crate) mail: AtomicBool,
     pub(crate) cancel: AtomicBool,
     pub(crate) drain: AtomicBool,
+    /// A drain after which another worker is to carry on.
+    pub(crate) hand_over: AtomicBool,
+    /// A cancel that the graph routes.
+    pub(crate) divert: AtomicBool,
     pub(crate) raised: Notify,
+    /// On the wall clock, which runs on while a machine is suspended.
+    leased_until: AtomicI64,
 }
 
 impl Alerts {
     #[inline]
     pub(crate) fn stops_the_run(&self) -> bool {
-        [&self.lost, &self.cancel, &self.drain].into_iter().any(|flag| flag.load(Ordering::Relaxed))
+        [&self.lost, &self.cancel, &self.drain, &self.hand_over].into_iter().any(|flag| flag.load(Ordering::Relaxed))
+    }
+
+    pub(crate) fn is_leased(&self) -> bool {
+        Timestamp::now().as_millis() < self.leased_until.load(Ordering::Relaxed)
+    }
+
+    /// `until` counts from when the request was sent, so it is never later than the store's own expiry.
+    pub(crate) fn extend_lease(&self, until: Timestamp) {
+        self.leased_until.fetch_max(until.as_millis(), Ordering::Relaxed);
     }
 
     pub(crate) fn raise(&self, flag: impl FnOnce(&Self) -> &AtomicBool) {
@@ -49,11 +67,30 @@ impl Alerts {
 }
 
 /// Renewal goes on until this is dropped.
-pub(crate) struct Lease(Arc<Heartbeat>, Fence);
+pub(crate) struct Lease(Arc<Heartbeat>, Name, Fence);
+
+impl Lease {
+    /// Ends the lease now, if the store can still be told, so that nobody need wait for it to run out.
+    pub(crate) async fn give_up(self) {
+        let (checkpointer, lease) = (self.0.checkpointer.clone(), [(self.1.clone(), self.2)]);
+        drop(self);
+        let expire = async move {
+            tokio::time::timeout(Duration::from_secs(1), checkpointer.renew(&lease, Duration::ZERO)).await
+        };
+        _ = RUNTIME.spawn(expire).await;
+    }
+}
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        self.0.held.lock().remove(&self.1);
+        let mut held = self.0.held.lock();
+        let others = held.get_mut(&self.1).map(|holders| {
+            holders.retain(|(fence, _)| *fence != self.2);
+            holders.len()
+        });
+        if others == Some(0) {
+            held.remove(&self.1);
+        }
     }
 }
 
@@ -66,13 +103,13 @@ impl Heartbeat {
     }
 
     pub(crate) fn keep(self: &Arc<Self>, thread: Name, fence: Fence, alerts: Arc<Alerts>) -> Lease {
-        self.held.lock().insert(fence, (thread, alerts));
-        Lease(self.clone(), fence)
+        self.held.lock().entry(thread.clone()).or_default().push((fence, alerts));
+        Lease(self.clone(), thread, fence)
     }
 
-    /// The alerts of an owner in this process.
-    pub(crate) fn local(&self, fence: Fence) -> Option<Arc<Alerts>> {
-        self.held.lock().get(&fence).map(|(_, alerts)| alerts.clone())
+    /// Tells an owner in this process that it has mail, sooner than the next beat would.
+    pub(crate) fn poke(&self, thread: &str) {
+        self.held.lock().get(thread).into_iter().flatten().for_each(|(_, alerts)| alerts.raise(|alerts| &alerts.mail));
     }
 
     async fn run(this: Weak<Self>, period: Duration) {
@@ -85,19 +122,26 @@ impl Heartbeat {
     }
 
     async fn beat(&self) {
-        let leases: Vec<_> = self.held.lock().iter().map(|(fence, (thread, _))| (thread.clone(), *fence)).collect();
+        let (mut leases, mut owners) = (Vec::new(), Vec::new());
+        for (thread, holders) in &*self.held.lock() {
+            leases.extend(holders.iter().map(|(fence, _)| (thread.clone(), *fence)));
+            owners.extend(holders.iter().map(|(_, alerts)| alerts.clone()));
+        }
         if leases.is_empty() {
             return;
         }
+        let until = Timestamp::now().after(self.lease);
         let renewals = match self.checkpointer.renew(&leases, self.lease).await {
             Ok(renewals) => renewals,
             Err(error) => return tracing::warn!(%error, "could not renew leases"),
         };
-        for ((_, fence), renewal) in leases.iter().zip(renewals) {
-            match (self.local(*fence), renewal) {
-                (Some(alerts), Renewal::Lost) => alerts.raise(|alerts| &alerts.lost),
-                (Some(alerts), Renewal::Held { has_mail: true }) => alerts.raise(|alerts| &alerts.mail),
-                _ => {}
+        for (alerts, renewal) in owners.iter().zip(renewals) {
+            match renewal {
+                Renewal::Lost => alerts.raise(|alerts| &alerts.lost),
+                Renewal::Held { has_mail } => {
+                    alerts.extend_lease(until);
+                    has_mail.then(|| alerts.raise(|alerts| &alerts.mail));
+                }
             }
         }
     }

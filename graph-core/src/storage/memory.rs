@@ -9,7 +9,8 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 
 use super::{
-    Append, Checkpointer, Entry, Fence, Head, Letter, Loaded, Posted, Query, Renewal, StoreError, Then, ThreadInfo,
+    Append, Checkpointer, Entry, Fence, Head, Letter, Loaded, Posted, Query, Renewal, Rewrite, StoreError, Table, Then,
+    ThreadInfo,
 };
 use crate::{Metadata, Name, Status, Timestamp};
 
@@ -21,6 +22,7 @@ pub struct Memory(Arc<Mutex<Threads>>);
 struct Threads {
     rows: BTreeMap<Name, Row>,
     letters_posted: i64,
+    table: BTreeMap<String, BTreeMap<String, Vec<u8>>>,
 }
 
 struct Row {
@@ -31,7 +33,7 @@ struct Row {
     metadata: Metadata,
     created_at: Timestamp,
     updated_at: Timestamp,
-    log: Vec<Stored>,
+    log: BTreeMap<u64, Stored>,
     inbox: Vec<Letter>,
     keys: HashSet<String>,
 }
@@ -65,14 +67,14 @@ impl Row {
             metadata: Metadata::new(),
             created_at: now,
             updated_at: now,
-            log: Vec::new(),
+            log: BTreeMap::new(),
             inbox: Vec::new(),
             keys: HashSet::new(),
         }
     }
 
     fn head(&self) -> Head {
-        Head { sequence: self.log.len() as u64, fence: self.log.last().map(|entry| entry.fence).unwrap_or_default() }
+        self.log.last_key_value().map(|(&sequence, entry)| Head { sequence, fence: entry.fence }).unwrap_or_default()
     }
 
     fn is_held(&self, now: Timestamp) -> bool {
@@ -101,9 +103,10 @@ fn expiry(now: Timestamp, lease: Duration) -> Option<Timestamp> {
 impl Checkpointer for Memory {
     async fn load(&self, thread: &str, until: Option<u64>) -> Result<Option<Loaded>, StoreError> {
         Ok(self.0.lock().rows.get(thread).map(|row| {
-            let end = until.map_or(row.log.len(), |until| row.log.len().min(until as usize));
-            let start = row.log[..end].iter().rposition(|entry| entry.snapshot).unwrap_or(0);
-            let entries = (start..end).map(|at| Entry { sequence: at as u64 + 1, body: row.log[at].body.to_vec() });
+            let end = until.unwrap_or(u64::MAX);
+            let start = row.log.range(..=end).rfind(|(_, entry)| entry.snapshot).map_or(0, |(&start, _)| start);
+            let entries =
+                row.log.range(start..=end).map(|(&sequence, entry)| Entry { sequence, body: entry.body.to_vec() });
             let held = row.is_held(Timestamp::now());
             Loaded { head: row.head(), held, has_mail: !row.inbox.is_empty(), entries: entries.collect() }
         }))
@@ -111,17 +114,17 @@ impl Checkpointer for Memory {
 
     async fn append(&self, append: &Append) -> Result<(), StoreError> {
         let (rows, now) = (&mut self.0.lock().rows, Timestamp::now());
-        let row = match append.after.sequence {
-            0 => rows.entry(append.thread.clone()).or_insert_with(|| Row::new(append.graph.clone(), now)),
-            _ => rows.get_mut(&append.thread).ok_or(StoreError::Refused)?,
+        let row = match append.after.is_new() {
+            true => rows.entry(append.thread.clone()).or_insert_with(|| Row::new(append.graph.clone(), now)),
+            false => rows.get_mut(&append.thread).ok_or(StoreError::Refused)?,
         };
-        if row.log.get(append.after.sequence as usize).is_some_and(|entry| entry.fence == append.fence) {
-            return Ok(());
+        let (head, sequence) = (row.head(), append.head().sequence);
+        if (head != append.after && !row.log.is_empty()) || (row.is_held(now) && head.fence != append.fence) {
+            let repeated = row.log.get(&sequence).is_some_and(|entry| entry.fence == append.fence);
+            return if repeated { Ok(()) } else { Err(StoreError::Refused) };
         }
-        if row.head() != append.after || (row.is_held(now) && append.after.fence != append.fence) {
-            return Err(StoreError::Refused);
-        }
-        row.log.push(Stored { fence: append.fence, snapshot: append.snapshot, body: append.body.as_slice().into() });
+        let body = append.body.as_slice().into();
+        row.log.insert(sequence, Stored { fence: append.fence, snapshot: append.snapshot, body });
         row.inbox.retain(|letter| !append.consume.contains(&letter.id));
         row.updated_at = now;
         if let Some(metadata) = &append.metadata {
@@ -147,7 +150,7 @@ impl Checkpointer for Memory {
     }
 
     async fn post(&self, thread: &str, key: Option<&str>, body: &[u8]) -> Result<Posted, StoreError> {
-        let Threads { rows, letters_posted } = &mut *self.0.lock();
+        let Threads { rows, letters_posted, .. } = &mut *self.0.lock();
         let Some(row) = rows.get_mut(thread) else { return Ok(Posted::UnknownThread) };
         if key.is_some_and(|key| !row.keys.insert(key.into())) {
             return Ok(Posted::Duplicate);
@@ -176,11 +179,53 @@ impl Checkpointer for Memory {
         Ok(matching.take(query.limit as usize).map(describe).collect())
     }
 
-    async fn delete(&self, thread: &str) -> Result<bool, StoreError> {
+    async fn rewrite(&self, thread: &str, rewrite: &Rewrite) -> Result<(), StoreError> {
         let rows = &mut self.0.lock().rows;
-        if rows.get(thread).is_some_and(|row| row.is_held(Timestamp::now())) {
+        let log = &mut rows.get_mut(thread).ok_or(StoreError::Refused)?.log;
+        if !rewrite
+            .expect
+            .iter()
+            .all(|entry| log.get(&entry.sequence).is_some_and(|it| rewrite.accepts(entry, &it.body)))
+        {
+            return Err(StoreError::Refused);
+        }
+        for (Entry { sequence, body }, snapshot) in &rewrite.put {
+            let fence = log.get(sequence).map(|entry| entry.fence).unwrap_or_default();
+            log.insert(*sequence, Stored { fence, snapshot: *snapshot, body: body.as_slice().into() });
+        }
+        *log = log.split_off(&rewrite.drop_before);
+        Ok(())
+    }
+
+    async fn delete(&self, thread: &str, if_idle_at: Option<Head>) -> Result<bool, StoreError> {
+        let rows = &mut self.0.lock().rows;
+        let stirred = |row: &Row| if_idle_at.is_some_and(|head| head != row.head() || !row.inbox.is_empty());
+        if rows.get(thread).is_some_and(|row| row.is_held(Timestamp::now()) || stirred(row)) {
             return Err(StoreError::Refused);
         }
         Ok(rows.remove(thread).is_some())
+    }
+}
+
+#[async_trait]
+impl Table for Memory {
+    async fn put(&self, space: &str, key: &str, value: &[u8]) -> Result<(), StoreError> {
+        self.0.lock().table.entry(space.into()).or_default().insert(key.into(), value.into());
+        Ok(())
+    }
+
+    async fn remove(&self, space: &str, key: &str) -> Result<(), StoreError> {
+        let table = &mut self.0.lock().table;
+        if table.get_mut(space).is_some_and(|entries| entries.remove(key).is_some() && entries.is_empty()) {
+            table.remove(space);
+        }
+        Ok(())
+    }
+
+    async fn scan(&self, space: &str, after: &str, limit: u32) -> Result<Vec<(String, Vec<u8>)>, StoreError> {
+        let table = &self.0.lock().table;
+        let entries =
+            table.get(space).into_iter().flat_map(|it| it.range::<str, _>((Bound::Excluded(after), Bound::Unbounded)));
+        Ok(entries.take(limit as usize).map(|(key, value)| (key.clone(), value.clone())).collect())
     }
 }

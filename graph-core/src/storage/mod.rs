@@ -1,34 +1,51 @@
 //! Where threads are kept. The [`Checkpointer`] trait and its types are for those who write a new store.
 
 mod checkpointer;
+mod cipher;
 pub(crate) mod heartbeat;
 mod memory;
+mod query;
+pub(crate) mod topics;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use crate::ctx::Commit;
 use backon::{BackoffBuilder, ExponentialBuilder};
 pub use checkpointer::{
-    Append, Checkpointer, Entry, Fence, Head, Letter, Loaded, Posted, Query, Renewal, StoreError, Then, ThreadInfo,
+    Append, Checkpointer, Entry, Fence, Head, Letter, Loaded, Posted, Renewal, Rewrite, StoreError, Table, Then,
 };
+pub(crate) use cipher::Cipher;
+#[cfg(feature = "encryption")]
+pub use cipher::Keyring;
 pub use memory::Memory;
+pub use query::{Query, ThreadInfo};
+use tokio::sync::watch;
 
 use self::heartbeat::Heartbeat;
 use crate::Error;
 use crate::error::error;
+use crate::limits::check_name;
+use crate::log::{Mail, Page};
 
 /// How long a store may be out of reach before a call gives up.
-const PATIENCE: Duration = Duration::from_secs(10);
+const PATIENCE: Duration = Duration::from_secs(30);
 
 /// A checkpointer, with the heartbeat that keeps this process's leases alive. Clones share both.
 ///
 /// Any [`Checkpointer`] converts into it.
 #[derive(Clone)]
-pub struct Storage(Arc<Heartbeat>);
+pub struct Storage {
+    heartbeat: Arc<Heartbeat>,
+    pub(crate) cipher: Cipher,
+    /// Tells this process's workers that something has become due.
+    work: Arc<watch::Sender<()>>,
+}
 
 impl<C: Checkpointer> From<C> for Storage {
     fn from(checkpointer: C) -> Self {
-        Self(Heartbeat::start(Arc::new(checkpointer), Duration::from_secs(15)))
+        let heartbeat = Heartbeat::start(Arc::new(checkpointer), Duration::from_secs(15));
+        Self { heartbeat, cipher: Cipher::default(), work: Arc::default() }
     }
 }
 
@@ -38,7 +55,16 @@ impl Storage {
     #[must_use]
     pub fn with_lease(self, lease: Duration) -> Self {
         let lease = lease.clamp(Duration::from_millis(10), Duration::from_hours(24));
-        Self(Heartbeat::start(self.0.checkpointer.clone(), lease))
+        Self { heartbeat: Heartbeat::start(self.heartbeat.checkpointer.clone(), lease), ..self }
+    }
+
+    /// Encrypts every record and message that is written from now on. What is there in the clear can still be read.
+    ///
+    /// Ids, keys, the names of graphs, signals and topics, statuses, times and metadata stay in the clear.
+    #[cfg(feature = "encryption")]
+    #[must_use]
+    pub fn with_encryption(self, keys: Keyring) -> Self {
+        Self { cipher: Cipher(Some(Arc::new(keys))), ..self }
     }
 
     /// Lists a page of threads, of any graph, in the order of their ids.
@@ -49,16 +75,38 @@ impl Storage {
 
     /// Closes the connections. On SQLite this folds the write-ahead log into the database file.
     pub async fn close(&self) {
-        self.0.checkpointer.close().await;
+        self.heartbeat.checkpointer.close().await;
     }
 
     /// The store itself.
     pub fn checkpointer(&self) -> &dyn Checkpointer {
-        &*self.0.checkpointer
+        &*self.heartbeat.checkpointer
     }
 
     pub(crate) fn heartbeat(&self) -> &Arc<Heartbeat> {
-        &self.0
+        &self.heartbeat
+    }
+
+    pub(crate) fn wake_workers(&self) {
+        self.work.send_replace(());
+    }
+
+    pub(crate) fn watch_for_work(&self) -> watch::Receiver<()> {
+        self.work.subscribe()
+    }
+
+    pub(crate) async fn post(&self, thread: &str, key: Option<&str>, mail: &Mail) -> Result<Posted, Error> {
+        let body = Page::holding(mail).seal(thread, &self.cipher)?.body;
+        let posted = self.call(|store| store.post(thread, key, &body)).await?;
+        self.heartbeat.poke(thread);
+        self.wake_workers();
+        Ok(posted)
+    }
+
+    /// A thread's inbox, each message with its id.
+    pub(crate) async fn letters(&self, thread: &str) -> Result<Vec<(i64, Page)>, Error> {
+        let open = |Letter { id, body }| Ok((id, Page::open(Entry { sequence: 0, body }, thread, &self.cipher)?));
+        self.call(|store| store.inbox(thread)).await?.into_iter().map(open).collect()
     }
 
     /// Calls the store, again after a transient failure. Every call is safe to repeat.
@@ -70,17 +118,19 @@ impl Storage {
         loop {
             let cause = match call(self.checkpointer()).await {
                 Ok(value) => return Ok(value),
-                Err(StoreError::Refused) => return Err(busy()),
-                Err(StoreError::Fatal(cause)) => return Err(error!(Storage, "storage failed").caused_by(cause)),
-                Err(StoreError::Transient(cause)) => cause,
+                Err(transient @ StoreError::Transient(_)) => transient,
+                Err(error) => return Err(error.into()),
             };
             let (since, delays) = patience.get_or_insert_with(|| {
                 let delays = ExponentialBuilder::new().with_min_delay(Duration::from_millis(5)).with_jitter();
-                (tokio::time::Instant::now(), delays.with_max_delay(PATIENCE / 10).without_max_times().build())
+                (
+                    tokio::time::Instant::now(),
+                    delays.with_max_delay(Duration::from_millis(500)).without_max_times().build(),
+                )
             });
             match delays.next().filter(|_| since.elapsed() < PATIENCE) {
                 Some(delay) => tokio::time::sleep(delay).await,
-                None => return Err(error!(Storage, "storage is out of reach").caused_by(cause)),
+                None => return Err(cause.into()),
             }
         }
     }
@@ -88,7 +138,7 @@ impl Storage {
 
 impl std::fmt::Debug for Storage {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Storage").field("lease", &self.0.lease).finish_non_exhaustive()
+        f.debug_struct("Storage").field("lease", &self.heartbeat.lease).finish_non_exhaustive()
     }
 }
 
@@ -96,11 +146,12 @@ pub(crate) fn busy() -> Error {
     error!(Busy, "it is busy: someone else is running it")
 }
 
-/// Thread ids, graph names and keys go into text columns and indexes.
-pub(crate) fn check_name(what: &str, name: &str) -> Result<(), Error> {
-    const LIMIT: usize = 512;
-    if name.is_empty() || name.len() > LIMIT || name.contains('\0') {
-        return Err(error!(InvalidInput, "{what} must have 1 to {LIMIT} bytes and no NUL"));
+impl From<StoreError> for Error {
+    fn from(error: StoreError) -> Self {
+        match error {
+            StoreError::Refused => busy(),
+            StoreError::Transient(cause) => error!(Storage, "storage is out of reach").caused_by(cause),
+            StoreError::Fatal(cause) => error!(Storage, "storage failed").caused_by(cause),
+        }
     }
-    Ok(())
 }

@@ -1,11 +1,10 @@
 //! Forks, copies and rollbacks. Each starts a new incarnation, under which no earlier approval or id counts.
 
-use super::open::Opened;
-use super::{Thread, ThreadState};
-use crate::error::error;
-use crate::log::{Book, End, Image, Record, replay};
-use crate::storage::{Append, Entry, Fence, Head, Then};
-use crate::{CheckpointId, Error, ErrorKind, Name, Parent, State};
+use super::Thread;
+use crate::log::{End, Image, Record};
+use crate::storage::{Fence, Head};
+use crate::stored::Opened;
+use crate::{CheckpointId, Error, Name, Parent, State, ThreadState};
 
 impl<S: State> Thread<S> {
     /// Makes a new thread that stands where this one did at `checkpoint`, and runs nothing.
@@ -35,14 +34,8 @@ impl<S: State> Thread<S> {
     /// # Ok(()) }
     /// ```
     pub async fn fork(&self, checkpoint: CheckpointId, id: impl Into<Name>) -> Result<Self, Error> {
-        let (fork, image) = (self.graph.thread(id), self.named(self.image_at(checkpoint)).await?);
-        let written = async {
-            let (opened, machine) =
-                fork.restored(self.branch(image, &fork.id, Some(checkpoint), Head::default())?)?;
-            fork.settle(Fence::random(), opened, machine, None).await.map_err(taken)
-        };
-        fork.named(written).await?;
-        Ok(fork)
+        let image = Image { run_after: None, ..self.named(self.image_at(checkpoint)).await? };
+        self.branch_to(id.into(), image, Some(checkpoint), None, Vec::new()).await
     }
 
     /// Puts this thread back where it stood at `checkpoint`, as [`fork`](Self::fork) would, keeping all its history.
@@ -50,66 +43,47 @@ impl<S: State> Thread<S> {
     /// It undoes nothing outside the thread. A step in doubt must be resolved first.
     pub async fn roll_back(&self, checkpoint: CheckpointId) -> Result<ThreadState<S>, Error> {
         self.named(async {
-            let Opened { book, head, .. } = self.open().await?.unless_held()?;
-            let present = book.into_image();
-            present.refuse_doubt()?;
-            let past = self.image_at(checkpoint).await?.rolled_back_from(present, head.sequence);
-            let (opened, machine) = self.restored(self.branch(past, &self.id, Some(checkpoint), head)?)?;
-            self.settle_and_view(opened, machine, None).await
+            let opened = self.open_with_mail().await?.unless_held()?;
+            opened.book.image().refuse_doubt()?;
+            self.settle(self.rolled_back(opened, self.image_at(checkpoint).await?, Some(checkpoint))?, None).await
         })
         .await
     }
 
+    pub(super) fn rolled_back(
+        &self,
+        opened: Opened,
+        past: Image,
+        checkpoint: Option<CheckpointId>,
+    ) -> Result<Opened, Error> {
+        let branch = Record::Branch(Parent { thread: self.id().into(), checkpoint });
+        let book = opened.book.restart(|present| past.branch().inheriting(present, opened.head.sequence), branch)?;
+        Ok(Opened { book, ..opened })
+    }
+
     /// Makes a new thread with this one's state and all its history. It pauses anew at any gate.
     pub async fn copy(&self, id: impl Into<Name>) -> Result<Self, Error> {
-        let (copy, (image, segments)) = (self.graph.thread(id), self.named(self.whole_log()).await?);
-        let written = async {
-            let (storage, fence) = (copy.storage()?, Fence::random());
-            let ended = image.end.clone().filter(|end| !matches!(end, End::Paused));
-            let (mut opened, machine) = copy.restored(self.branch(image, &copy.id, None, Head::default())?)?;
-            for (position, entry) in segments.into_iter().rev().flat_map(|segment| segment.into_iter().enumerate()) {
-                let append = Append {
-                    thread: copy.id.clone(),
-                    graph: self.graph.plan.name.clone(),
-                    after: opened.head,
-                    fence,
-                    body: entry.body,
-                    snapshot: position == 0,
-                    metadata: None,
-                    consume: Vec::new(),
-                    then: Then::Hold(storage.heartbeat().lease),
-                };
-                storage.call(|store| store.append(&append)).await.map_err(taken)?;
-                opened.head = append.head();
-            }
-            copy.settle(fence, opened, machine, ended).await
+        let (image, history) = self.named(self.whole_log()).await?;
+        let ended = image.end.clone().filter(|end| end.is_final() || matches!(end, End::Failed(_) | End::Cancelled));
+        self.branch_to(id.into(), image, None, ended, history).await
+    }
+
+    async fn branch_to(
+        &self,
+        id: Name,
+        image: Image,
+        checkpoint: Option<CheckpointId>,
+        ended: Option<End>,
+        history: Vec<crate::stored::Segment>,
+    ) -> Result<Self, Error> {
+        let (branch, sequence) = (self.graph.thread(id), history.first().map_or(0, |newest| newest.last));
+        let created = async {
+            let mut opened = Opened::fresh(image.branch(), Head { sequence, fence: Fence::default() });
+            opened.book.write(Record::Branch(Parent { thread: self.id().into(), checkpoint }))?;
+            let end = branch.show_gates(&mut opened, ended)?;
+            branch.create(opened, end, history).await
         };
-        copy.named(written).await?;
-        Ok(copy)
+        branch.named(created).await?;
+        Ok(branch)
     }
-
-    /// The present image, and the log in runs of entries that each start at a snapshot, newest first.
-    async fn whole_log(&self) -> Result<(Image, Vec<Vec<Entry>>), Error> {
-        let latest = self.load_existing(None).await?;
-        let image = replay::image(&latest.entries, latest.head.sequence)?;
-        let mut segments = vec![latest.entries];
-        while let Some(first) = segments.last().and_then(|segment| segment.first()).filter(|first| first.sequence > 1) {
-            let last = first.sequence - 1;
-            let earlier = self.load_existing(Some(last)).await?.entries;
-            replay::image(&earlier, last)?;
-            segments.push(earlier);
-        }
-        Ok((image, segments))
-    }
-
-    fn branch(&self, image: Image, id: &Name, checkpoint: Option<CheckpointId>, after: Head) -> Result<Opened, Error> {
-        let mut book = Book::fresh(image.branch(id.clone()));
-        book.write(Record::Branch(Parent { thread: self.id.to_string(), checkpoint }))?;
-        Ok(Opened::unheld(book, after))
-    }
-}
-
-/// A store refuses a first entry for an id that it has.
-fn taken(error: Error) -> Error {
-    if error.kind() == ErrorKind::Busy { error!(ThreadExists, "it exists already") } else { error }
 }

@@ -1,19 +1,13 @@
 //! A call that runs a thread, and its options.
 
 use std::marker::PhantomData;
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 
-use super::open::Opened;
-use super::{RunHandle, Thread};
-use crate::error::error;
+use super::{Begun, Request, RunHandle, Thread};
 use crate::events::Sink;
-use crate::log::{Book, End, Image, Path, Record};
-use crate::machine::Machine;
-use crate::run::{Owner, outcome};
-use crate::state::codec;
-use crate::storage::{Head, busy, check_name};
-use crate::{Decision, Durability, Error, ErrorKind, Events, Input, Metadata, Outcome, State};
+use crate::{Durability, Error, Events, Metadata, Outcome, PauseId, State};
 
 /// A call that runs a thread. Await it for the [`Outcome`], or [`stream`](Self::stream) or [`detach`](Self::detach) it.
 ///
@@ -32,28 +26,32 @@ pub struct Attached;
 /// Marks a [`Call`] that returns a [`RunHandle`] once its input or decision is on disk.
 pub struct Detached;
 
-pub(super) enum Request<S: State> {
-    Input(Input<S>),
-    Decide(Decision),
-    Recover,
-    Retry,
+/// What new input does to a thread whose run has not ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum IfBusy {
+    /// It is refused: as `Busy` while someone runs the thread, and otherwise as `Unfinished`.
+    #[default]
+    Reject,
+    /// It is stored, and starts once all earlier runs have ended for good. A call that waits for it runs it if no
+    /// [`Worker`](crate::Worker) does. Its stream has only the last event.
+    Enqueue,
+    /// It cancels the run and supersedes it, keeping the steps that had finished.
+    Interrupt,
+    /// It cancels the run, and starts from the state before that run's input.
+    RollBack,
 }
 
-#[derive(Default)]
-struct Options {
-    key: Option<String>,
-    supersede: bool,
-    metadata: Metadata,
-    durability: Option<Durability>,
-}
-
-/// What came of asking for the thread.
-pub(super) enum Begun<S: State> {
-    Claimed(Box<Owner<S>>),
-    /// There was nothing to run.
-    Standing(Outcome<S>),
-    /// An earlier call had this key.
-    Duplicate(String),
+#[derive(Clone, Default)]
+pub(crate) struct Options {
+    pub(crate) key: Option<String>,
+    pub(crate) supersede: bool,
+    /// The pause that the thread must be at.
+    pub(crate) pause: Option<PauseId>,
+    pub(crate) if_busy: IfBusy,
+    pub(crate) deadline: Option<Duration>,
+    pub(crate) metadata: Metadata,
+    pub(crate) durability: Option<Durability>,
 }
 
 impl<S: State> Call<S> {
@@ -72,11 +70,11 @@ impl<S: State> Call<S> {
     }
 
     async fn run(self, sink: Option<Sink>) -> Result<Outcome<S>, Error> {
-        let thread = self.thread.clone();
-        match self.begin(sink).await? {
+        let Self { thread, request, options, .. } = self;
+        match thread.begin(request, options, sink).await? {
             Begun::Claimed(owner) => owner.run().await,
             Begun::Standing(outcome) => Ok(outcome),
-            Begun::Duplicate(key) => thread.follow(key).await,
+            Begun::Elsewhere { key, .. } => thread.follow(key).await,
         }
     }
 }
@@ -96,6 +94,25 @@ impl<S: State, Mode> Call<S, Mode> {
         self
     }
 
+    /// Like [`supersede`](Self::supersede), but only while the thread is at this pause. Otherwise it is `Stale`.
+    pub fn supersede_pause(mut self, pause: impl AsRef<str>) -> Self {
+        self.options.pause = Some(pause.as_ref().to_owned().into());
+        self.supersede()
+    }
+
+    /// Sets what new input does if the thread's run has not ended. No choice skips a step in doubt.
+    pub fn if_busy(mut self, if_busy: IfBusy) -> Self {
+        self.options.if_busy = if_busy;
+        self
+    }
+
+    /// Gives the run that new input starts this long from now, in place of its graph's
+    /// [`deadline`](crate::StateGraph::deadline).
+    pub fn deadline(mut self, within: Duration) -> Self {
+        self.options.deadline = Some(within);
+        self
+    }
+
     /// Attaches a value to the thread, by which [`Storage::threads`](crate::Storage::threads) can find it.
     pub fn metadata(mut self, key: impl Into<String>, value: impl Into<serde_json::Value>) -> Self {
         self.options.metadata.insert(key.into(), value.into());
@@ -107,101 +124,6 @@ impl<S: State, Mode> Call<S, Mode> {
         self.options.durability = Some(durability);
         self
     }
-
-    pub(super) async fn begin(self, sink: Option<Sink>) -> Result<Begun<S>, Error> {
-        let Self { thread, request, options, .. } = self;
-        thread.named(thread.begin(request, options, sink)).await
-    }
-}
-
-impl<S: State> Thread<S> {
-    /// Loads and checks the thread, and then claims it on that head, in the same commit as the input or decision.
-    async fn begin(&self, request: Request<S>, options: Options, sink: Option<Sink>) -> Result<Begun<S>, Error> {
-        let key = options.key.clone().filter(|_| matches!(request, Request::Input(_)));
-        key.iter().try_for_each(|key| check_name("a key", key))?;
-        let opened = self.open_if_exists().await?;
-        if let Some(key) = key.clone().filter(|key| has_key(opened.as_ref(), key)) {
-            return Ok(Begun::Duplicate(key));
-        }
-        let (mut opened, mut machine) = match (request, opened) {
-            (Request::Input(input), None) => self.first_run(input, &options)?,
-            (Request::Input(input), Some(opened)) => self.next_run(opened.unless_held()?, input, &options)?,
-            (_, None) => return Err(super::open::unknown()),
-            (Request::Decide(decision), Some(mut opened)) => {
-                // A decision that has been made already says so, even while its run is under way.
-                decision.record(&mut opened.book)?;
-                self.restored(opened.unless_held()?)?
-            }
-            (request, Some(mut opened)) => match (&opened.book.image().end, request) {
-                (None | Some(End::Cancelled | End::Stopped), _) | (Some(End::Failed(_)), Request::Retry) => {
-                    opened.book.write(Record::Resume)?;
-                    self.restored(opened.unless_held()?)?
-                }
-                _ => return standing(opened.book.image()).map(Begun::Standing),
-            },
-        };
-        opened.write_from(&mut machine)?;
-        if !options.metadata.is_empty() {
-            crate::json::Json::encode(&options.metadata)?;
-            opened.book.write(Record::Metadata(options.metadata))?;
-        }
-        let has_mail = opened.has_mail;
-        match (Owner::claim(machine, self.journal(opened, options.durability)?, sink, has_mail).await, key) {
-            (Err(error), Some(key)) if error.kind() == ErrorKind::Busy => {
-                let raced_by_itself = has_key(self.open_if_exists().await?.as_ref(), &key);
-                if raced_by_itself { Ok(Begun::Duplicate(key)) } else { Err(busy()) }
-            }
-            (claimed, _) => claimed.map(|owner| Begun::Claimed(Box::new(owner))),
-        }
-    }
-
-    fn first_run(&self, input: Input<S>, options: &Options) -> Result<(Opened, Machine<S>), Error> {
-        let (plan, (mut state, update)) = (self.graph.plan.clone(), Machine::first_state(input)?);
-        let mut book = Book::fresh(Image::new(self.id.clone(), Machine::first_frame(&plan, &mut state, &[])?));
-        book.write(Record::Run { key: options.key.clone(), after: 0, reset: Vec::new() })?;
-        let mut machine = Machine::new(plan, Path::ROOT, state, 0, true);
-        machine.start(update)?;
-        Ok((Opened::unheld(book, Head::default()), machine))
-    }
-
-    fn next_run(&self, mut opened: Opened, input: Input<S>, options: &Options) -> Result<(Opened, Machine<S>), Error> {
-        let Input::Update(update) = input else {
-            return Err(error!(
-                ThreadExists,
-                "it exists already, so pass an update: a whole state would discard its own"
-            ));
-        };
-        let image = opened.book.image();
-        if !image.is_finished() && !options.supersede {
-            let status = super::view::status(image, false);
-            return Err(error!(
-                Unfinished,
-                "its run is {status}: carry that on, or use `supersede` to drop its pending work"
-            ));
-        }
-        image.refuse_doubt()?;
-        let mut machine = Machine::idle(self.graph.plan.clone(), &mut opened.book, Path::ROOT)?;
-        opened.book.write(Record::Run {
-            key: options.key.clone(),
-            after: opened.head.sequence,
-            reset: machine.reset()?,
-        })?;
-        machine.start(update)?;
-        Ok((opened, machine))
-    }
-
-    pub(super) fn restored(&self, mut opened: Opened) -> Result<(Opened, Machine<S>), Error> {
-        let machine = Machine::restore(self.graph.plan.clone(), &mut opened.book, Path::ROOT)?;
-        Ok((opened, machine))
-    }
-}
-
-fn has_key(opened: Option<&Opened>, key: &str) -> bool {
-    opened.is_some_and(|opened| opened.book.image().keys.iter().any(|run| run.key == key))
-}
-
-pub(super) fn standing<S: State>(image: &Image) -> Result<Outcome<S>, Error> {
-    outcome(image, codec::from_document(&image.root.state)?)
 }
 
 impl<S: State> IntoFuture for Call<S> {
@@ -218,7 +140,7 @@ impl<S: State> IntoFuture for Call<S, Detached> {
     type IntoFuture = BoxFuture<'static, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        let thread = self.thread.clone();
-        Box::pin(async move { self.begin(None).await.map(|begun| RunHandle::new(thread, begun)) })
+        let Self { thread, request, options, .. } = self;
+        Box::pin(async { thread.begin(request, options, None).await.map(|begun| RunHandle::new(thread, begun)) })
     }
 }

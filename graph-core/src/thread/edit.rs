@@ -2,13 +2,13 @@
 
 use futures_util::future::BoxFuture;
 
-use super::open::Opened;
-use super::view::{status, view};
-use super::{SubgraphState, Thread, ThreadState};
-use crate::log::{End, Path};
-use crate::machine::Machine;
-use crate::storage::Fence;
-use crate::{Error, Name, State, Update};
+use super::Thread;
+use crate::log::{End, Image, Path, Record};
+use crate::machine::{Machine, Next, Pending, evolved};
+use crate::run::{Halt, end_for};
+use crate::stored::Opened;
+use crate::stored::view::status;
+use crate::{Error, Name, State, SubgraphState, ThreadState, Timestamp, Update};
 
 /// The future that [`Thread::update_state`] returns.
 #[must_use = "an edit does nothing until it is awaited"]
@@ -79,30 +79,44 @@ impl<S: State> Thread<S> {
     }
 
     async fn edit_at(&self, path: &Path, update: impl Update) -> Result<ThreadState<S>, Error> {
-        let mut opened = self.open().await?.unless_held()?;
-        let ended = opened.book.image().end.clone().filter(End::is_final);
+        let mut opened = self.open_with_mail().await?.unless_held()?;
+        let ended = opened.book.image().end.clone().filter(|end| end.is_final() || matches!(end, End::Cancelled));
+        self.evolve(&mut opened)?;
         opened.book.edit(path, update)?;
-        let (opened, machine) = self.restored(opened)?;
-        self.settle_and_view(opened, machine, ended).await
+        self.settle(opened, ended).await
     }
 
     async fn edit_as(&self, node: &str, update: S::Update) -> Result<ThreadState<S>, Error> {
-        let (mut opened, mut machine) = self.restored(self.open().await?.unless_held()?)?;
+        let mut opened = self.open_with_mail().await?.unless_held()?;
         opened.book.image().refuse_doubt()?;
+        let mut machine = Machine::restore(self.graph.plan.clone(), &mut opened.book, Path::ROOT)?;
         machine.edit_as(node, update)?;
-        opened.write_from(&mut machine)?;
-        // The log knows which gates outlast the edit.
-        machine.take_position(&opened.book.image().root)?;
-        self.settle_and_view(opened, machine, None).await
+        machine.take_records().try_for_each(|record| opened.book.write(record))?;
+        self.settle(opened, None).await
     }
 
-    pub(super) async fn settle_and_view(
+    /// Brings the root up to this code, so that what is written next builds on that.
+    pub(super) fn evolve(&self, opened: &mut Opened) -> Result<(), Error> {
+        let frame = evolved(&self.graph.plan, &opened.book.image().root, Pending::Kept)?;
+        frame.map_or(Ok(()), |frame| opened.book.write(Record::Enter { path: Path::ROOT, frame: Box::new(frame) }))
+    }
+
+    /// Commits a change that runs no node. `ended` is how the run had ended, where the change leaves that standing.
+    pub(super) async fn settle(&self, mut opened: Opened, ended: Option<End>) -> Result<ThreadState<S>, Error> {
+        let end = self.show_gates(&mut opened, ended)?;
+        self.commit(opened, end).await?.read(|book| self.view(book.image(), status(book.image(), false)))
+    }
+
+    /// Shows anew the gates that a change has voided or set off, and returns the rule for how the thread is left.
+    pub(super) fn show_gates(
         &self,
-        opened: Opened,
-        machine: Machine<S>,
+        opened: &mut Opened,
         ended: Option<End>,
-    ) -> Result<ThreadState<S>, Error> {
-        let journal = self.settle(Fence::random(), opened, machine, ended).await?;
-        journal.read(|book| view(book.image(), status(book.image(), false)))
+    ) -> Result<impl FnOnce(&Image) -> End + use<S>, Error> {
+        let mut machine = Machine::restore(self.graph.plan.clone(), &mut opened.book, Path::ROOT)?;
+        let halt =
+            machine.next(Timestamp::now).map(|next| if next == Next::Finish { Halt::Finished } else { Halt::Waiting });
+        machine.take_records().try_for_each(|record| opened.book.write(record))?;
+        Ok(move |image: &Image| ended.unwrap_or_else(|| end_for(image, &halt, false)))
     }
 }

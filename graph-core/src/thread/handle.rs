@@ -5,13 +5,12 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use tracing::Instrument;
 
-use super::Thread;
-use super::call::{Begun, standing};
+use super::call::Options;
+use super::{Begun, Request, Thread};
 use crate::error::error;
-use crate::log::replay;
-use crate::{Error, ErrorKind, Outcome, State};
+use crate::{Error, ErrorKind, Outcome, State, Timestamp};
 
-/// A run in the background. Await it for its outcome. Dropping it leaves the run going; [`Thread::cancel`] stops it.
+/// A run in the background. Await it for its outcome. Dropping it leaves the run going.
 pub struct RunHandle<S: State> {
     outcome: BoxFuture<'static, Result<Outcome<S>, Error>>,
     duplicate: bool,
@@ -19,14 +18,14 @@ pub struct RunHandle<S: State> {
 
 impl<S: State> RunHandle<S> {
     pub(super) fn new(thread: Thread<S>, begun: Begun<S>) -> Self {
-        let duplicate = matches!(begun, Begun::Duplicate(_));
+        let duplicate = matches!(begun, Begun::Elsewhere { duplicate: true, .. });
         let outcome: BoxFuture<'static, _> = match begun {
             Begun::Claimed(owner) => {
                 let task = tokio::spawn(owner.run().in_current_span());
                 Box::pin(async { task.await.map_err(|cause| error!(Failed, "").caused_by(cause))? })
             }
             Begun::Standing(outcome) => Box::pin(async { Ok(outcome) }),
-            Begun::Duplicate(key) => Box::pin(async move { thread.follow(key).await }),
+            Begun::Elsewhere { key, .. } => Box::pin(async move { thread.follow(key).await }),
         };
         Self { outcome, duplicate }
     }
@@ -53,32 +52,42 @@ impl<S: State> std::fmt::Debug for RunHandle<S> {
 }
 
 impl<S: State> Thread<S> {
-    /// Waits for the outcome of the run that has `key`, and takes that run up if its owner has died.
+    /// Waits for the outcome of the run that has `key`. Meanwhile it does a worker's job for this thread.
     pub(super) async fn follow(&self, key: String) -> Result<Outcome<S>, Error> {
-        let mut delay = Duration::from_millis(5);
+        const FIRST_DELAY: Duration = Duration::from_millis(2);
+        let mut delay = FIRST_DELAY;
         loop {
-            if let Some(outcome) = self.named(self.outcome_of(&key)).await? {
-                return Ok(outcome);
+            let opened = self.named(self.open()).await?;
+            let image = opened.book.image();
+            let forgotten = || error!(Stale, "it no longer remembers the run with this key").in_thread(&self.stored.id);
+            match image.keys.iter().find(|run| run.key == key).map(|run| run.until) {
+                Some(Some(last)) => {
+                    let then = async { self.outcome(&self.segment(Some(last)).await?.ok_or_else(forgotten)?.image()?) };
+                    return self.named(then).await;
+                }
+                Some(None) if image.end.is_some() && !(image.stirred && image.wake_at().is_some()) => {
+                    return self.named(async { self.outcome(image) }).await;
+                }
+                None if !image.has_key(&key) && !opened.has_mail => return Err(forgotten()),
+                _ => {}
             }
-            tokio::time::sleep(delay).await;
-            delay = (delay * 2).min(Duration::from_millis(500));
+            let due =
+                image.end.is_none() || opened.has_mail || image.wake_at().is_some_and(|at| at <= Timestamp::now());
+            if due && !opened.held && self.attend().await? {
+                delay = FIRST_DELAY;
+            } else {
+                tokio::time::sleep(delay).await;
+                delay = (delay * 2).min(Duration::from_millis(250));
+            }
         }
     }
 
-    async fn outcome_of(&self, key: &str) -> Result<Option<Outcome<S>>, Error> {
-        let opened = self.open().await?;
-        let image = opened.book.image();
-        let run = image.keys.iter().find(|run| run.key == key);
-        if let Some(last) = run.ok_or_else(|| error!(Stale, "it no longer remembers the run with this key"))?.until {
-            return standing(&replay::image(&self.load_existing(Some(last)).await?.entries, last)?).map(Some);
-        }
-        match (&image.end, opened.held) {
-            (Some(_), _) => standing(image).map(Some),
-            (None, true) => Ok(None),
-            (None, false) => match self.recover().await {
-                Err(error) if error.kind() == ErrorKind::Busy => Ok(None),
-                recovered => recovered.map(Some),
-            },
+    /// Says whether it ran something. That may be someone else's input, so it goes on if this future is dropped.
+    async fn attend(&self) -> Result<bool, Error> {
+        match self.begin(Request::Attend { suspects: true }, Options::default(), None).await {
+            Ok(Begun::Claimed(owner)) => Ok(tokio::spawn(owner.run().in_current_span()).await.is_ok()),
+            Err(error) if !matches!(error.kind(), ErrorKind::Busy | ErrorKind::Failed) => Err(error),
+            _ => Ok(false),
         }
     }
 }

@@ -6,12 +6,10 @@ use std::str::FromStr;
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 
-use super::view::view;
-use super::{Thread, ThreadState};
+use super::Thread;
 use crate::error::error;
 use crate::log::{Image, replay};
-use crate::machine::check_graph;
-use crate::{Error, State, Status, Timestamp};
+use crate::{Error, State, Status, ThreadState, Timestamp};
 
 /// A point in a thread's history, at which its state can be read, forked or rolled back to.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -46,8 +44,8 @@ pub enum CheckpointKind {
     Step,
     /// The run paused. What its open tasks had recorded is part of the checkpoint.
     Pause,
-    /// A rejection sent the run to another node.
-    Rejection,
+    /// A rejection, a deadline or a cancel sent the run to another node.
+    Diversion,
     /// The state was edited.
     Edit,
     /// The thread was forked, copied or rolled back.
@@ -101,7 +99,7 @@ impl TryFrom<String> for CheckpointId {
 pub struct Parent {
     /// The thread.
     pub thread: String,
-    /// The checkpoint, or `None` for a copy of the whole thread.
+    /// The checkpoint, or `None` for a copy, or for input that rolled a run back.
     pub checkpoint: Option<CheckpointId>,
 }
 
@@ -125,15 +123,14 @@ impl<S: State> History<S> {
     }
 
     async fn page(&self) -> Result<Vec<Checkpoint>, Error> {
-        let (mut page, mut until) = (Vec::new(), self.before.map(|before| before.entry));
+        let mut page = Vec::new();
         // Each load reaches back to a snapshot, so a page costs what it holds, however long the thread is.
-        while page.len() < self.limit && until != Some(0) {
-            let loaded = self.thread.load_existing(until).await?;
-            let last = until.unwrap_or(u64::MAX).min(loaded.head.sequence);
-            let found = replay::checkpoints(&loaded.entries, last)?.into_iter().rev();
+        let walk = self.thread.walk_back(self.before.map(|before| before.entry), |segment| {
+            let found = replay::checkpoints(&segment.pages, segment.last)?.into_iter().rev();
             page.extend(found.filter(|found| self.before.is_none_or(|before| found.id < before)));
-            until = Some(loaded.entries.first().map_or(0, |first| first.sequence - 1));
-        }
+            Ok(page.len() < self.limit)
+        });
+        walk.await?;
         page.truncate(self.limit);
         Ok(page)
     }
@@ -159,17 +156,13 @@ impl<S: State> Thread<S> {
         self.named(async {
             let image = self.image_at(checkpoint).await?;
             let unended = if image.root.tasks.is_empty() { Status::Done } else { Status::Stopped };
-            view(&image, image.end.as_ref().map_or(unended, |end| end.status()))
+            self.view(&image, image.end.as_ref().map_or(unended, |end| end.status()))
         })
         .await
     }
 
     pub(super) async fn image_at(&self, checkpoint: CheckpointId) -> Result<Image, Error> {
-        let loaded = self.load_existing(Some(checkpoint.entry)).await?;
-        if !(1..=loaded.head.sequence).contains(&checkpoint.entry) {
-            return Err(replay::unknown(checkpoint));
-        }
-        let image = replay::image_at(&loaded.entries, checkpoint)?;
-        check_graph(&self.graph.plan, &image.root).map(|()| image)
+        let segment = self.segment(Some(checkpoint.entry)).await?.filter(|segment| segment.last == checkpoint.entry);
+        replay::image_at(&segment.ok_or_else(|| replay::unknown(checkpoint))?.pages, checkpoint)
     }
 }

@@ -1,24 +1,24 @@
 //! Threads: starting, resuming, reading, editing and branching them.
 
+mod begin;
 mod branch;
 mod call;
 mod edit;
 mod handle;
 mod history;
-mod open;
-mod view;
 
-pub use call::{Attached, Call, Detached};
+pub(crate) use begin::{Begun, Request};
+pub(crate) use call::Options;
+pub use call::{Attached, Call, Detached, IfBusy};
 pub use edit::Edit;
 pub use handle::RunHandle;
 pub use history::{Checkpoint, CheckpointId, CheckpointKind, History, Parent};
-pub use view::{SubgraphState, ThreadState};
 
-use self::call::Request;
-use crate::log::Record;
-use crate::run::{Control, Halt, end_for};
-use crate::storage::Fence;
-use crate::{Decision, Error, Graph, Input, Name, State};
+use crate::log::Image;
+use crate::machine::{Pending, evolved};
+use crate::state::codec;
+use crate::stored::view::{status, view};
+use crate::{Decision, Error, Graph, Input, Name, Outcome, State, Status, StoredThread, ThreadState};
 
 /// One durable conversation or job: a state, its history, and the run that may be under way on it.
 ///
@@ -27,17 +27,20 @@ use crate::{Decision, Error, Graph, Input, Name, State};
 #[derive(Clone, Debug)]
 pub struct Thread<S: State> {
     graph: Graph<S>,
-    id: Name,
+    stored: StoredThread,
+}
+
+impl<S: State> std::ops::Deref for Thread<S> {
+    type Target = StoredThread;
+
+    fn deref(&self) -> &StoredThread {
+        &self.stored
+    }
 }
 
 impl<S: State> Thread<S> {
     pub(crate) fn new(graph: Graph<S>, id: Name) -> Self {
-        Self { graph, id }
-    }
-
-    /// The thread's id.
-    pub fn id(&self) -> &str {
-        &self.id
+        Self { stored: StoredThread { storage: graph.storage.clone(), id }, graph }
     }
 
     /// Starts a run from `START`, making the thread if need be, and waits until it finishes or pauses.
@@ -75,9 +78,9 @@ impl<S: State> Thread<S> {
         Call::new(self.clone(), Request::Decide(decision))
     }
 
-    /// Takes up a run that crashed, was cancelled or is stopped. It never stands in for a decision.
+    /// Takes up a run that crashed, was cancelled, is stopped or is due, or else starts queued input. It never stands in for a decision.
     ///
-    /// On a thread that is paused, finished or failed, it runs nothing and reports how things stand.
+    /// On a thread that still waits, has finished or has failed, it runs nothing and reports how things stand.
     pub fn recover(&self) -> Call<S> {
         Call::new(self.clone(), Request::Recover)
     }
@@ -87,62 +90,26 @@ impl<S: State> Thread<S> {
         Call::new(self.clone(), Request::Retry)
     }
 
-    /// Asks the run under way to stop at once, dropping its tasks. Returns whether there was one.
-    ///
-    /// A run in another process hears of it within about a second. A crashed run is marked as cancelled.
-    pub async fn cancel(&self) -> Result<bool, Error> {
-        self.named(self.stop(Control::Cancel)).await
+    /// Reads the thread as it stands. It works while someone else runs it.
+    pub async fn state(&self) -> Result<ThreadState<S>, Error> {
+        self.named(async {
+            let opened = self.open().await?;
+            self.view(opened.book.image(), status(opened.book.image(), opened.held))
+        })
+        .await
     }
 
-    /// Like [`cancel`](Self::cancel), but lets the current step finish first.
-    ///
-    /// ```
-    /// # use throughline::prelude::*;
-    /// # #[derive(State, Clone, Default, serde::Serialize, serde::Deserialize)]
-    /// # struct Count { #[state(add)] n: u32 }
-    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<()> {
-    /// # let graph = StateGraph::<Count>::new("count")
-    /// #     .add_node("add", async || Ok(Count::update().add_n(1)))
-    /// #     .add_edge(START, "add")
-    /// #     .compile()?
-    /// #     .with_checkpointer(Memory::new());
-    /// let thread = graph.thread("job-1");
-    /// let run = thread.start(Count::default()).await?;
-    /// thread.drain().await?;
-    /// assert_eq!(run.await?.status(), Status::Stopped);
-    /// assert_eq!(thread.recover().await?.status(), Status::Done);
-    /// # Ok(()) }
-    /// ```
-    pub async fn drain(&self) -> Result<bool, Error> {
-        self.named(self.stop(Control::Drain)).await
+    fn view(&self, image: &Image, status: Status) -> Result<ThreadState<S>, Error> {
+        Ok(view(image, self.values(image)?, status))
     }
 
-    async fn stop(&self, control: fn(Fence) -> Control) -> Result<bool, Error> {
-        let (storage, mut opened) = (self.storage()?, self.open().await?);
-        let control = control(opened.head.fence);
-        if opened.book.image().end.is_some() {
-            return Ok(false);
-        }
-        if !opened.held {
-            opened.book.write(Record::Resume)?;
-            let (journal, cancelled) = (self.journal(opened, None)?, matches!(control, Control::Cancel(_)));
-            journal.release(|book| end_for(book.image(), &Ok(Halt::Waiting), cancelled)).await?;
-        } else if let Some(alerts) = storage.heartbeat().local(control.fence()) {
-            control.deliver(&alerts);
-        } else {
-            let body = serde_json::to_vec(&control).expect("a control is a name and a number");
-            storage.call(|store| store.post(&self.id, None, &body)).await?;
-        }
-        Ok(true)
+    fn outcome(&self, image: &Image) -> Result<Outcome<S>, Error> {
+        crate::run::outcome(image, self.values(image)?)
     }
 
-    /// Removes the thread and all its history. Returns whether it existed. A running thread is `Busy`.
-    pub async fn delete(&self) -> Result<bool, Error> {
-        self.named(async { self.storage()?.call(|store| store.delete(&self.id)).await }).await
-    }
-
-    /// Puts this thread's id on the error.
-    async fn named<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
-        work.await.map_err(|error| if error.thread().is_some() { error } else { error.in_thread(&self.id) })
+    /// The root's state, migrated in memory if need be.
+    fn values(&self, image: &Image) -> Result<S, Error> {
+        let evolved = evolved(&self.graph.plan, &image.root, Pending::Dropped)?;
+        codec::from_document(&evolved.as_ref().unwrap_or(&image.root).state)
     }
 }

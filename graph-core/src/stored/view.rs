@@ -2,10 +2,9 @@
 
 use serde::Serialize;
 
-use super::Thread;
-use crate::log::{End, Image, Path};
-use crate::state::codec;
-use crate::{Error, Metadata, Parent, Pause, Rejection, State, Status, strings};
+use super::StoredThread;
+use crate::log::{End, Image, Path, page};
+use crate::{Error, Metadata, Parent, Pause, Rejection, Status, Timeout, Timestamp, strings};
 
 /// A thread at one moment.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -23,6 +22,12 @@ pub struct ThreadState<S> {
     pub error: Option<String>,
     /// The rejection, if that ended its run.
     pub rejection: Option<Rejection>,
+    /// The deadline that ended its run, if one did.
+    pub timeout: Option<Timeout>,
+    /// When its run's time is up.
+    pub deadline: Option<Timestamp>,
+    /// How many inputs wait their turn, apart from any that are still in its inbox.
+    pub queued: usize,
     /// The graphs that its unfinished tasks have called, parents first.
     pub subgraphs: Vec<SubgraphState>,
     /// What its runs have attached to it.
@@ -39,7 +44,7 @@ pub struct ThreadState<S> {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct SubgraphState {
-    pub(super) id: Path,
+    pub(crate) id: Path,
     /// The nodes that lead to it from the root graph.
     pub path: Vec<String>,
     /// Its state, as JSON.
@@ -48,12 +53,15 @@ pub struct SubgraphState {
     pub next: Vec<String>,
 }
 
-impl<S: State> Thread<S> {
-    /// Reads the thread as it stands. It works while someone else runs it.
-    pub async fn state(&self) -> Result<ThreadState<S>, Error> {
+impl StoredThread {
+    /// Reads the thread as it stands, with its state as JSON.
+    pub async fn inspect(&self) -> Result<ThreadState<serde_json::Value>, Error> {
         self.named(async {
             let opened = self.open().await?;
-            view(opened.book.image(), status(opened.book.image(), opened.held))
+            let image = opened.book.image();
+            let values = serde_json::from_str(&image.root.state.text())
+                .map_err(|cause| page::damaged(opened.head.sequence, cause))?;
+            Ok(view(image, values, status(image, opened.held)))
         })
         .await
     }
@@ -64,28 +72,31 @@ impl<S: State> Thread<S> {
     }
 }
 
-pub(super) fn status(image: &Image, held: bool) -> Status {
+pub(crate) fn status(image: &Image, held: bool) -> Status {
     image.end.as_ref().map_or(if held { Status::Running } else { Status::Crashed }, End::status)
 }
 
-pub(super) fn view<S: State>(image: &Image, status: Status) -> Result<ThreadState<S>, Error> {
+pub(crate) fn view<S>(image: &Image, values: S, status: Status) -> ThreadState<S> {
     let subgraphs = image.children.iter().map(|(path, frame)| SubgraphState {
         id: path.clone(),
         path: strings(&frame.subgraph),
         values: serde_json::from_str(&frame.state.text()).unwrap_or_default(),
         next: frame.next(),
     });
-    Ok(ThreadState {
-        values: codec::from_document(&image.root.state)?,
+    ThreadState {
+        values,
         status,
         next: image.root.next(),
         pause: image.pause(),
         error: if let Some(End::Failed(error)) = &image.end { Some(error.clone()) } else { None },
         rejection: if let Some(End::Rejected(rejection)) = &image.end { Some(rejection.clone()) } else { None },
+        timeout: if let Some(End::TimedOut(timeout)) = &image.end { Some(timeout.clone()) } else { None },
+        deadline: image.root.deadline,
+        queued: image.queue.len(),
         subgraphs: subgraphs.collect(),
         metadata: image.metadata.clone(),
         run: image.run,
         step: image.root.taken,
         parent: image.parent.clone(),
-    })
+    }
 }

@@ -1,0 +1,81 @@
+//! Leaving the pending work for another node, after a rejection, a deadline or a cancel.
+
+use std::sync::Arc;
+
+use super::gates::Fired;
+use super::routing::Routes;
+use super::{Machine, Task, combine};
+use crate::log::{Record, Source, Standing, Step};
+use crate::{Cause, Error, ErrorKind, Name, State, Timeout};
+
+impl<S: State> Machine<S> {
+    /// Follows gates that were rejected or have expired. If one names no node to go to, the run is over.
+    pub(super) fn leave_closed_gates(&mut self) -> Result<(), Error> {
+        let mut targets = Vec::new();
+        match &self.fired {
+            Some(Fired { gates, standing: Standing::Rejected(rejection) }) => {
+                for &(side, node) in gates {
+                    let mut rejection = rejection.clone();
+                    rejection.node = self.plan.name_of(node).to_string();
+                    match self.gate(side, node).and_then(|gate| gate.on_reject.clone()) {
+                        Some(target) => targets.push((target, Cause::Rejected(*rejection))),
+                        None => return Err(Error::new(ErrorKind::Rejected, "").caused_by(*rejection)),
+                    }
+                }
+            }
+            Some(Fired { standing: Standing::Expired { side, node }, .. }) => {
+                let target = self.plan.find(node).and_then(|node| self.gate(*side, node)?.on_timeout.clone());
+                let node = node.to_string();
+                targets.push((target.ok_or_else(|| expired(Some(node.clone())))?, Cause::TimedOut { node }));
+            }
+            _ => return Ok(()),
+        }
+        self.divert(targets)
+    }
+
+    /// Where the graph goes on the interrupt that has come.
+    pub(crate) fn interrupt_target(&self) -> Option<&Name> {
+        match self.interrupt.as_ref()? {
+            Cause::Cancelled => self.plan.rules.on_cancel.as_ref(),
+            _ => self.plan.rules.on_timeout.as_ref(),
+        }
+    }
+
+    /// Acts on the deadline or the cancel that has come.
+    pub(crate) fn heed(&mut self) -> Result<(), Error> {
+        let target = self.interrupt_target().cloned();
+        let Some(cause) = self.interrupt.take() else { return Ok(()) };
+        let target = match target {
+            Some(target) => target,
+            // The code that routed cancels has changed since, and the run must still not go on.
+            None if cause == Cause::Cancelled => crate::END.into(),
+            None => return Err(expired(None)),
+        };
+        self.deadline = None;
+        self.records.iter_mut().for_each(|records| records.push(Record::Heed { path: self.path.clone() }));
+        // Starting that node afresh would repeat what it has recorded.
+        let there = self.tasks.iter().any(|task| *self.plan.name_of(task.node) == target);
+        if there { Ok(()) } else { self.divert(vec![(target, cause)]) }
+    }
+
+    /// Merges the tasks that have finished, drops all other pending work, and goes to `targets`.
+    fn divert(&mut self, targets: Vec<(Name, Cause)>) -> Result<(), Error> {
+        let (mut step, mut update) = (Step { source: Source::Diversion, ..Step::default() }, S::update());
+        for (task, result) in self.tasks.iter().zip(&mut self.results) {
+            if let Some(result) = result {
+                combine(&self.plan, &self.tasks, task, &mut update, &mut result.update)?;
+            }
+        }
+        self.merge(&mut update, &mut step.results)?;
+        self.joins.clear();
+        self.deferred.clear();
+        let task = |(target, cause): (Name, Cause)| {
+            Some(Task { node: self.plan.find(&target)?, input: None, cause: Some(Arc::new(cause)) })
+        };
+        self.advance(Routes::reusing(targets.into_iter().filter_map(task).collect()), step)
+    }
+}
+
+fn expired(gate: Option<String>) -> Error {
+    Error::new(ErrorKind::Expired, "").caused_by(Timeout { gate })
+}

@@ -1,0 +1,138 @@
+//! Loading a thread, and writing to one that runs no node.
+
+use super::StoredThread;
+use crate::error::error;
+use crate::log::{Book, Demand, End, Image, Page, Record, replay};
+use crate::run::{Halt, Journal, Ledger, end_for};
+use crate::storage::{Entry, Fence, Head, Loaded, busy};
+use crate::{Durability, Error};
+
+/// A thread as it was loaded, and what has been written to it since.
+pub(crate) struct Opened {
+    pub(crate) book: Book,
+    pub(crate) head: Head,
+    pub(crate) held: bool,
+    pub(crate) has_mail: bool,
+}
+
+impl Opened {
+    /// An image that was not loaded from this thread, to be written whole after `head`.
+    pub(crate) fn fresh(image: Image, head: Head) -> Self {
+        Self { book: Book::fresh(image), head, held: false, has_mail: false }
+    }
+
+    pub(crate) fn unless_held(self) -> Result<Self, Error> {
+        if self.held { Err(busy()) } else { Ok(self) }
+    }
+
+    /// Takes an inbox message on a thread that has no owner to act on it.
+    pub(super) fn take_idle(
+        &mut self,
+        take: impl FnOnce(&mut Book) -> Result<Option<Demand>, Error>,
+    ) -> Result<(), Error> {
+        if take(&mut self.book)? == Some(Demand::Stop) && self.book.image().end.is_none() {
+            self.book.write(Record::End(end_for(self.book.image(), &Ok(Halt::Waiting), true)))?;
+        }
+        Ok(())
+    }
+}
+
+/// The entries from one snapshot up to some later point.
+pub(crate) struct Segment {
+    pub(crate) pages: Vec<Page>,
+    pub(crate) last: u64,
+}
+
+impl Segment {
+    pub(crate) fn image(&self) -> Result<Image, Error> {
+        replay::image(&self.pages, self.last)
+    }
+
+    /// The entry before this segment, if a log can have one.
+    pub(crate) fn before(&self) -> Option<u64> {
+        self.pages.first().map(|first| first.sequence - 1).filter(|&before| before > 0)
+    }
+}
+
+impl StoredThread {
+    pub(super) async fn load(&self, until: Option<u64>) -> Result<Option<Loaded>, Error> {
+        self.storage()?.call(|store| store.load(&self.id, until)).await
+    }
+
+    pub(super) fn pages(&self, entries: Vec<Entry>) -> Result<Vec<Page>, Error> {
+        let cipher = &self.storage()?.cipher;
+        entries.into_iter().map(|entry| Page::open(entry, &self.id, cipher)).collect()
+    }
+
+    /// The segment that ends at `until` or at the head, or `None` if it has been pruned.
+    pub(crate) async fn segment(&self, until: Option<u64>) -> Result<Option<Segment>, Error> {
+        let Loaded { head, entries, .. } = self.load(until).await?.ok_or_else(unknown)?;
+        let last = until.map_or(head.sequence, |until| until.min(head.sequence));
+        let pruned = entries.is_empty() && last < head.sequence;
+        Ok(Some(Segment { pages: self.pages(entries)?, last }).filter(|_| !pruned))
+    }
+
+    /// Goes back through the log, one segment at a time from `until`, for as long as `visit` returns true.
+    pub(crate) async fn walk_back(
+        &self,
+        mut until: Option<u64>,
+        mut visit: impl FnMut(Segment) -> Result<bool, Error>,
+    ) -> Result<(), Error> {
+        while let Some(segment) = self.segment(until).await? {
+            until = segment.before();
+            if !visit(segment)? || until.is_none() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn open_if_exists(&self) -> Result<Option<Opened>, Error> {
+        let Some(Loaded { head, held, has_mail, entries }) = self.load(None).await? else { return Ok(None) };
+        let pages = self.pages(entries)?;
+        Ok(Some(Opened { book: Book::loaded(replay::image(&pages, head.sequence)?, &pages), head, held, has_mail }))
+    }
+
+    pub(crate) async fn open(&self) -> Result<Opened, Error> {
+        self.open_if_exists().await?.ok_or_else(unknown)
+    }
+
+    pub(crate) async fn open_with_mail(&self) -> Result<Opened, Error> {
+        self.take_mail(self.open().await?).await
+    }
+
+    /// Moves the inbox of a thread that nobody holds into its book. It is consumed only if the book is committed.
+    pub(crate) async fn take_mail(&self, mut opened: Opened) -> Result<Opened, Error> {
+        if opened.has_mail && !opened.held {
+            for (id, letter) in self.storage()?.letters(&self.id).await? {
+                opened.take_idle(|book| book.take_letter(id, &letter))?;
+            }
+        }
+        Ok(opened)
+    }
+
+    pub(crate) fn journal(&self, opened: Opened, durability: Durability) -> Result<Journal, Error> {
+        let ledger =
+            Ledger { storage: self.storage()?.clone(), thread: self.id.clone(), fence: Fence::random(), durability };
+        Ok(Journal::new(opened.book, opened.head, Some(ledger)))
+    }
+
+    /// Commits what has been written, in one append that does not hold the thread.
+    pub(crate) async fn commit(&self, opened: Opened, end: impl FnOnce(&Image) -> End) -> Result<Journal, Error> {
+        let journal = self.journal(opened, Durability::default())?;
+        journal.release(end).await.map(|()| journal)
+    }
+
+    pub(crate) async fn let_go(
+        &self,
+        opened: Opened,
+        halt: Result<Halt, Error>,
+        cancelled: bool,
+    ) -> Result<Journal, Error> {
+        self.commit(opened, |image| end_for(image, &halt, cancelled)).await
+    }
+}
+
+pub(crate) fn unknown() -> Error {
+    error!(UnknownThread, "there is no such thread")
+}

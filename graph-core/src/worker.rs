@@ -1,0 +1,266 @@
+//! Carrying on whatever is due.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::{BoxFuture, select};
+use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+
+use crate::error::{error, guard};
+use crate::log::Page;
+use crate::run::Owner;
+use crate::storage::Entry;
+use crate::storage::topics::{Delivery, starts};
+use crate::thread::{Begun, Options, Request};
+use crate::{Error, ErrorKind, Graph, Query, State, Storage};
+
+const PAGE: u32 = 256;
+/// How long a thread that this worker cannot run, such as one of a newer version, is left alone.
+const SET_ASIDE: Duration = Duration::from_secs(30);
+
+/// Runs whatever is due for its graphs: crashed runs, timers and deadlines, signals, queued input, subscriptions, and
+/// decisions that another process recorded. Any number of workers can share a database.
+///
+/// ```
+/// # use throughline::prelude::*;
+/// # #[derive(State, Clone, Default, serde::Serialize, serde::Deserialize)]
+/// # struct Order { paid: u32 }
+/// # #[tokio::main] async fn main() -> Result<()> {
+/// const PAYMENT: Signal<u32> = Signal::new("payment");
+///
+/// let orders = StateGraph::<Order>::new("orders")
+///     .add_node("collect", async |_: Arc<Order>, ctx: Ctx| Ok(Order::update().paid(ctx.receive(&PAYMENT).await?)))
+///     .add_edge(START, "collect")
+///     .compile()?
+///     .with_checkpointer(Memory::new());
+/// let worker = Worker::new().graph(&orders).start().await?;
+///
+/// let order = orders.thread("order-7");
+/// order.invoke(Order::default()).await?;
+/// order.signal(&PAYMENT, 120).await?;
+/// while order.status().await? != Status::Done {
+///     tokio::task::yield_now().await;
+/// }
+/// assert_eq!(order.state().await?.values.paid, 120);
+/// worker.shutdown().await;
+/// # Ok(()) }
+/// ```
+#[must_use = "call `start`"]
+pub struct Worker {
+    graphs: Vec<Launch>,
+    concurrency: usize,
+    poll_interval: Duration,
+}
+
+/// Registers a graph's subscriptions, and gives the loop that serves it.
+type Launch = Box<dyn FnOnce(Arc<Shift>) -> BoxFuture<'static, Result<BoxFuture<'static, ()>, Error>> + Send>;
+
+/// What a worker's graphs share.
+struct Shift {
+    slots: Arc<Semaphore>,
+    /// Threads that may be killing this process run one at a time, so that each death is charged to the right one.
+    suspect_slot: Arc<Semaphore>,
+    poll_interval: Duration,
+    stopping: watch::Receiver<bool>,
+}
+
+impl Default for Worker {
+    fn default() -> Self {
+        Self { graphs: Vec::new(), concurrency: 64, poll_interval: Duration::from_millis(250) }
+    }
+}
+
+impl Worker {
+    /// A worker with no graphs yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Serves the threads of `graph`, in its own checkpointer.
+    pub fn graph<S: State>(mut self, graph: &Graph<S>) -> Self {
+        let graph = graph.clone();
+        self.graphs.push(Box::new(|shift| {
+            Box::pin(async {
+                let storage = graph.thread("-").storage()?.clone();
+                let topics: Vec<_> = graph.plan.rules.subscriptions.iter().map(|(topic, _)| topic).collect();
+                storage.subscribe(&graph.plan.name, &topics).await?;
+                Ok(Box::pin(Arc::new(Service { graph, storage, shift, taken: Mutex::default() }).serve())
+                    as BoxFuture<'_, _>)
+            })
+        }));
+        self
+    }
+
+    /// Runs at most this many threads at once, and at least one. The default is 64.
+    pub fn concurrency(self, threads: usize) -> Self {
+        Self { concurrency: threads.clamp(1, Semaphore::MAX_PERMITS), ..self }
+    }
+
+    /// How often to look for work. The default is 250 ms. Messages sent through the same `Storage` are seen at once.
+    pub fn poll_interval(self, poll_interval: Duration) -> Self {
+        Self { poll_interval, ..self }
+    }
+
+    /// Registers the graphs' subscriptions, and starts working in the background.
+    pub async fn start(self) -> Result<WorkerHandle, Error> {
+        let (stop, stopping) = watch::channel(false);
+        let (slots, suspect_slot) = (Arc::new(Semaphore::new(self.concurrency)), Arc::new(Semaphore::new(1)));
+        let shift = Arc::new(Shift { slots, suspect_slot, poll_interval: self.poll_interval, stopping });
+        let loops =
+            futures_util::future::try_join_all(self.graphs.into_iter().map(|launch| launch(shift.clone()))).await?;
+        loops.into_iter().for_each(|serve| _ = tokio::spawn(serve));
+        Ok(WorkerHandle(stop))
+    }
+}
+
+/// A worker at work. Dropping it shuts the worker down without waiting.
+#[derive(Debug)]
+#[must_use = "the worker stops when this is dropped"]
+pub struct WorkerHandle(watch::Sender<bool>);
+
+impl WorkerHandle {
+    /// Takes no more work, and returns once each run has finished its current step. Those runs stay due.
+    pub async fn shutdown(self) {
+        self.0.send_replace(true);
+        self.0.closed().await;
+    }
+}
+
+impl Shift {
+    async fn stopped(&self) {
+        // An error means that the handle is gone, which says the same.
+        _ = self.stopping.clone().wait_for(|stopping| *stopping).await;
+    }
+}
+
+/// A worker's service of one graph.
+struct Service<S: State> {
+    graph: Graph<S>,
+    storage: Storage,
+    shift: Arc<Shift>,
+    /// Threads that are being run, or else are set aside until the time given.
+    taken: Mutex<HashMap<String, Option<Instant>>>,
+}
+
+impl<S: State> Service<S> {
+    async fn serve(self: Arc<Self>) {
+        let mut runs = JoinSet::new();
+        let polling = async {
+            let mut news = self.storage.watch_for_work();
+            loop {
+                news.mark_unchanged();
+                self.taken.lock().retain(|_, until| until.is_none_or(|until| until > Instant::now()));
+                if let Err(error) = self.poll(&mut runs).await {
+                    tracing::warn!(%error, "a worker could not look for work");
+                }
+                _ = tokio::time::timeout(self.shift.poll_interval, news.changed()).await;
+            }
+        };
+        select(std::pin::pin!(self.shift.stopped()), std::pin::pin!(polling)).await;
+        while runs.join_next().await.is_some() {}
+    }
+
+    async fn poll(self: &Arc<Self>, runs: &mut JoinSet<()>) -> Result<(), Error> {
+        let (space, mut query) =
+            (starts(&self.graph.plan.name), Query::new().graph(&*self.graph.plan.name).due().limit(PAGE));
+        let (mut after_start, mut threads_left, mut starts_left) =
+            (String::new(), true, !self.graph.plan.rules.subscriptions.is_empty());
+        // A page of each in turn, so that neither backlog starves the other.
+        while threads_left || starts_left {
+            let mut work = HashSet::new();
+            if threads_left {
+                let page = self.storage.threads(&query).await?;
+                (threads_left, query.after) = (page.len() == PAGE as usize, page.last().map(|last| last.id.clone()));
+                work.extend(page.into_iter().map(|thread| (thread.id, None)));
+            }
+            if starts_left {
+                let page = self.storage.call(|store| store.scan(&space, &after_start, PAGE)).await?;
+                (starts_left, after_start) = (page.len() == PAGE as usize, page.last().cloned().unwrap_or_default().0);
+                work.extend(page.into_iter().map(|(id, delivery)| (id, Some(delivery))));
+            }
+            // A set's order differs between processes, so workers that share a database seldom reach for one thread.
+            for (id, delivery) in work {
+                if self.taken.lock().contains_key(&id) {
+                    continue;
+                }
+                let slot = self.shift.slots.clone().acquire_owned().await.expect("the semaphore is never closed");
+                while runs.try_join_next().is_some() {}
+                self.taken.lock().insert(id.clone(), None);
+                runs.spawn(self.clone().work_on(id, delivery, slot));
+            }
+        }
+        Ok(())
+    }
+
+    async fn work_on(self: Arc<Self>, id: String, delivery: Option<Vec<u8>>, _slot: OwnedSemaphorePermit) {
+        let mut suspect_slot = None;
+        let begun = match delivery {
+            Some(delivery) => self.start(&id, delivery).await,
+            None => self.attend(&id, &mut suspect_slot).await,
+        };
+        let ran = match begun {
+            Ok(Begun::Claimed(owner)) => self.run(*owner).await,
+            Err(error) if !matches!(error.kind(), ErrorKind::Busy | ErrorKind::Failed | ErrorKind::Unfinished) => {
+                tracing::warn!(thread = id, %error, "a worker cannot run this thread");
+                self.taken.lock().insert(id, Some(Instant::now() + SET_ASIDE));
+                return;
+            }
+            _ => false,
+        };
+        self.taken.lock().remove(&id);
+        // Mail may have come as the run was letting go.
+        if ran {
+            self.storage.wake_workers();
+        }
+    }
+
+    async fn attend(&self, id: &str, suspect_slot: &mut Option<OwnedSemaphorePermit>) -> Result<Begun<S>, Error> {
+        let thread = self.graph.thread(id);
+        let attend = |suspects| thread.begin(Request::Attend { suspects }, Options::default(), None);
+        match attend(false).await {
+            Err(error) if error.kind() == ErrorKind::Unfinished => {
+                *suspect_slot = Some(self.shift.suspect_slot.clone().try_acquire_owned().map_err(|_| error)?);
+                attend(true).await
+            }
+            begun => begun,
+        }
+    }
+
+    /// Starts the thread for a published message. Its id is the run's key too, so a repeat starts nothing.
+    async fn start(&self, id: &str, sealed: Vec<u8>) -> Result<Begun<S>, Error> {
+        let page = Page::open(Entry { sequence: 0, body: sealed }, id, &self.storage.cipher)?;
+        let Delivery { topic, message } = page.message()?;
+        let misfit = || error!(Mismatch, "a message on `{topic}` cannot start this graph");
+        let (_, input) =
+            self.graph.plan.rules.subscriptions.iter().find(|(name, _)| *name == topic).ok_or_else(misfit)?;
+        let input = guard("the subscription", || input(&message)).map_err(|cause| misfit().caused_by(cause))?;
+        let input = input.map_err(|cause| misfit().caused_by(cause))?;
+        let options = Options {
+            key: Some(id.into()),
+            metadata: [("topic".into(), topic.as_str().into())].into(),
+            ..Options::default()
+        };
+        let begun = self.graph.thread(id).begin(Request::Input(input), options, None).await;
+        let begun =
+            begun.map_err(|error| if error.kind() == ErrorKind::Busy { error } else { misfit().caused_by(error) })?;
+        let space = starts(&self.graph.plan.name);
+        // If this fails, the next poll finds the key used and tries again.
+        _ = self.storage.call(|store| store.remove(&space, id)).await;
+        Ok(begun)
+    }
+
+    async fn run(&self, owner: Owner<S>) -> bool {
+        let alerts = owner.alerts();
+        let hand_over = async {
+            self.shift.stopped().await;
+            alerts.raise(|alerts| &alerts.hand_over);
+            std::future::pending().await
+        };
+        let (outcome, _) = select(std::pin::pin!(hand_over), std::pin::pin!(owner.run())).await.factor_first();
+        outcome.inspect_err(|error| tracing::warn!(%error, "a worker's run failed")).is_ok()
+    }
+}
