@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use serde::Deserialize;
-use throughline::nodes::{Agent, Chat, Confirm, Confirmation, Message, Model, Tool, Toolbox, Usage, names};
+use throughline::nodes::{Agent, Chat, Confirm, Confirmation, Effect, Message, Model, Tool, Toolbox, Usage, names};
 use throughline::prelude::*;
 use throughline::{BoxError, Call, Error, Pause, ThreadState};
 
@@ -19,6 +19,7 @@ const NOTHING_WAITING: &str = "nothing is waiting for a yes or a no";
 /// A conversation.
 pub struct Assistant {
     thread: Thread<Chat>,
+    tools: Toolbox,
 }
 
 /// What came of a message.
@@ -30,7 +31,7 @@ pub struct Turn {
     pub pause: Option<String>,
     /// The nodes that ran, in order.
     pub path: Vec<String>,
-    /// What the model calls cost.
+    /// What this turn's model calls cost, those of a node that failed included.
     pub usage: Usage,
 }
 
@@ -55,12 +56,13 @@ impl Assistant {
     /// The conversation `thread` in `store`. Plain writes go through, and destructive ones wait for a yes.
     pub fn new(store: &Store, model: impl Model, tools: Vec<Tool>, thread: &str) -> Result<Self> {
         let clock = store.desk.clock.clone();
-        let agent = Agent::new(model, Toolbox::new(tools)?).confirm(Confirm::Destructive).instructions(move || {
+        let tools = Toolbox::new(tools)?;
+        let agent = Agent::new(model, tools.clone()).confirm(Confirm::Destructive).instructions(move || {
             let now = clock.now().strftime("%A %Y-%m-%d %H:%M (%:Q)").to_string();
             format!("You manage the user's calendar, tasks and mail. It is {now}.")
         });
         let graph = agent.graph::<Chat>("assistant").compile()?.with_checkpointer(store.storage.clone());
-        Ok(Self { thread: graph.thread(thread.to_owned()) })
+        Ok(Self { thread: graph.thread(thread.to_owned()), tools })
     }
 
     /// The question that waits for a yes or a no, if there is one.
@@ -79,12 +81,13 @@ impl Assistant {
             return Err("the message is empty".into());
         }
         let mut turn = Turn::default();
-        match self.take(message, pause, &mut turn).await {
-            Ok(()) => Ok(turn),
-            // What was done on the way must be told even so.
-            Err(error) if !turn.reply.is_empty() => Err(format!("{error}\n{}", turn.reply).into()),
-            Err(error) => Err(error),
+        let Err(error) = self.take(message, pause, &mut turn).await else { return Ok(turn) };
+        // What was done and spent on the way must be told even so.
+        let Usage { input_tokens, output_tokens, .. } = turn.usage;
+        if input_tokens > 0 || output_tokens > 0 {
+            turn.say(&format!("It used {input_tokens} input and {output_tokens} output tokens."));
         }
+        Err(if turn.reply.is_empty() { error } else { format!("{error}\n{}", turn.reply).into() })
     }
 
     async fn take(&self, message: &str, named: Option<&str>, turn: &mut Turn) -> Result<()> {
@@ -93,14 +96,15 @@ impl Assistant {
             if answer.is_some() || named.is_some() {
                 return Err(format!("there is no thread `{}`, so {NOTHING_WAITING}", self.thread.id()).into());
             }
-            return self.tell(follow(self.thread.invoke(Chat::say(message)), Usage::default(), turn).await, turn).await;
+            return self.tell(follow(self.thread.invoke(Chat::say(message)), turn).await, turn).await;
         };
+        let answer = answer.filter(|_| !self.asked_in_words(&arrival));
         // A bare answer is for the question that was open when it came, never for one that nobody has seen yet.
         let open = arrival.pause.as_ref().map(|pause| pause.id().to_string());
         let mut state = self.wait_until_free(arrival).await?;
         let crashed = matches!(state.status, Status::Crashed | Status::Cancelled | Status::Stopped);
         if crashed {
-            state = self.recover(&state, turn).await?;
+            state = self.recover(turn).await?;
         }
 
         let Some(answer) = answer else {
@@ -116,7 +120,17 @@ impl Assistant {
             (None, Answer::Yes, None) if crashed && state.status == Status::Done => return Ok(()),
             (None, ..) => return Err(format!("{NOTHING_WAITING} on the thread `{}`", self.thread.id()).into()),
         };
-        self.tell(follow(self.thread.resume(decision), state.values.usage, turn).await, turn).await
+        self.tell(follow(self.thread.resume(decision), turn).await, turn).await
+    }
+
+    /// Whether the last reply was the model's own question, to which a yes or a no is an ordinary message.
+    ///
+    /// After a turn that had a gate, it is more likely a late answer to that gate.
+    fn asked_in_words(&self, state: &ThreadState<Chat>) -> bool {
+        let gated = |tool: &str| self.tools.get(tool).is_some_and(|tool| tool.effect() == Effect::Destructive);
+        state.status == Status::Done
+            && !state.values.plan.actions.iter().any(|action| gated(&action.tool))
+            && state.values.reply().is_some_and(|reply| reply.trim().lines().last().is_some_and(|it| it.contains('?')))
     }
 
     async fn look(&self) -> Result<Option<ThreadState<Chat>>> {
@@ -141,8 +155,8 @@ impl Assistant {
     }
 
     /// A recovery that fails or pauses leaves the thread so, and the message is then handled as it would be there.
-    async fn recover(&self, crashed: &ThreadState<Chat>, turn: &mut Turn) -> Result<ThreadState<Chat>> {
-        match follow(self.thread.recover(), crashed.values.usage, turn).await {
+    async fn recover(&self, turn: &mut Turn) -> Result<ThreadState<Chat>> {
+        match follow(self.thread.recover(), turn).await {
             Ok(Outcome::Done(chat)) => {
                 turn.say(&format!("I finished the turn that was interrupted:\n{}", chat.reply().unwrap_or_default()));
             }
@@ -166,7 +180,7 @@ impl Assistant {
         let messages = dropped.iter().map(Message::assistant).chain([Message::user(message)]);
         let call = self.thread.invoke(Chat::update().extend_messages(messages));
         let call = if dropped.is_some() { call.supersede() } else { call };
-        let outcome = follow(call, Usage::default(), turn).await;
+        let outcome = follow(call, turn).await;
         // A call that found the thread busy has dropped nothing.
         if outcome.as_ref().err().is_none_or(|error| error.kind() == ErrorKind::Failed) {
             turn.say(&dropped.unwrap_or_default());
@@ -211,17 +225,15 @@ impl Assistant {
     }
 }
 
-/// Runs a call, adding its nodes and its cost to the turn. `spent` is what the run had cost before.
-async fn follow(call: Call<Chat>, spent: Usage, turn: &mut Turn) -> Result<Outcome<Chat>, Error> {
+/// Runs a call, adding its nodes and its cost to the turn.
+async fn follow(call: Call<Chat>, turn: &mut Turn) -> Result<Outcome<Chat>, Error> {
     let mut events = call.stream();
     while let Some(event) = events.next().await {
         let event = event?;
         match event.kind {
             EventKind::TaskFinished => turn.path.extend(event.node().map(String::from)),
-            EventKind::Finished(outcome) => {
-                turn.usage += outcome.state().usage.since(spent);
-                return Ok(outcome);
-            }
+            EventKind::Custom(custom) => turn.usage += Usage::in_event(&custom).unwrap_or_default(),
+            EventKind::Finished(outcome) => return Ok(outcome),
             _ => {}
         }
     }

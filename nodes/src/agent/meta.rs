@@ -56,23 +56,64 @@ impl MetaCall {
         [spec::<Discover>(DISCOVER), spec::<GetSchema>(GET_SCHEMA), spec::<Invoke>(INVOKE)]
     }
 
+    /// Accepts the slips that can mean only one thing: a small model that is corrected often repeats them.
     pub(super) fn parse(call: &ToolCall) -> Result<Self, String> {
-        // Gemini leaves out arguments that are empty.
-        let args = if call.args.is_null() { &json!({}) } else { &call.args };
-        match call.name.as_str() {
-            DISCOVER => parse(args).map(Self::Discover),
-            GET_SCHEMA => parse(args).map(Self::GetSchema),
-            INVOKE => parse(args).map(Self::Invoke),
-            other => Err(format!("`{other}` cannot be called directly: use {DISCOVER}, {GET_SCHEMA} and {INVOKE}")),
+        let mut args = as_object(&call.args);
+        if ![DISCOVER, GET_SCHEMA, INVOKE].contains(&call.name.as_str()) {
+            return parse(&invoke_tool(&call.name, args).args).map(Self::Invoke);
         }
+        for (name, value) in args.as_object_mut().into_iter().flatten() {
+            match name.as_str() {
+                "parameters" => *value = as_object(value),
+                "categories" | "actions" | "depends_on" => *value = as_list(value),
+                _ => {}
+            }
+        }
+        match call.name.as_str() {
+            DISCOVER => parse(&args).map(Self::Discover),
+            GET_SCHEMA => parse(&args).map(Self::GetSchema),
+            _ => parse(&args).map(Self::Invoke).map_err(|why| format!("{why}; give `tool_name` and `parameters`")),
+        }
+    }
+}
+
+/// The name of the real tool that a call is for, if it is for one.
+pub(super) fn target(call: &ToolCall) -> Option<String> {
+    match call.name.as_str() {
+        DISCOVER | GET_SCHEMA => None,
+        INVOKE => as_object(&call.args)["tool_name"].as_str().map(String::from),
+        direct => Some(direct.into()),
+    }
+}
+
+/// Nothing is an empty object, and a string of JSON is what it encodes.
+fn as_object(value: &Value) -> Value {
+    match value {
+        Value::Null => json!({}),
+        Value::String(text) if text.trim().is_empty() => json!({}),
+        Value::String(text) => serde_json::from_str(text).unwrap_or_else(|_| value.clone()),
+        _ => value.clone(),
+    }
+}
+
+/// A string is a list in JSON, or else a list's only item.
+fn as_list(value: &Value) -> Value {
+    match value.as_str().map(str::trim) {
+        Some("") => Value::Null,
+        Some(text) => serde_json::from_str::<Vec<Value>>(text).unwrap_or_else(|_| vec![text.into()]).into(),
+        None => value.clone(),
     }
 }
 
 impl Discover {
     pub(super) fn answer(self, tools: &Toolbox) -> Value {
-        let Self { categories, actions, query } = self;
-        let found =
-            tools.search(&categories.unwrap_or_default(), &actions.unwrap_or_default(), &query.unwrap_or_default());
+        let [categories, actions] = [self.categories, self.actions].map(Option::unwrap_or_default);
+        let query = self.query.unwrap_or_default();
+        let mut found = tools.search(&categories, &actions, &query);
+        // A model has to guess the verbs and keywords, as "create" for "add", but it was told the categories.
+        if found.is_empty() && !categories.is_empty() {
+            found = tools.search(&categories, &[], "");
+        }
         let listed = found.iter().take(MAX_LISTED).map(|tool| {
             let summary = tool.spec().description.split("\n\n").next();
             json!({ "name": tool.name(), "effect": tool.effect(), "description": summary })

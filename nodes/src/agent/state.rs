@@ -44,7 +44,7 @@ pub struct Chat {
     /// This turn's actions and results.
     #[state(per_run)]
     pub plan: Plan,
-    /// This turn's cost.
+    /// The cost of this turn's finished nodes.
     #[state(add, per_run)]
     pub usage: Usage,
 }

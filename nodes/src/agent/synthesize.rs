@@ -3,7 +3,7 @@
 use throughline::{Cause, Node, Result};
 
 use super::{Agent, PlanState, Progress, Turn, Work};
-use crate::{Finish, Message, Part, Reply, Request, call_model};
+use crate::{Finish, Message, Part, Reply, Report, Request, call_model};
 
 const ROLE: &str = "\
 Write the reply to the user's last request, briefly, from the report that follows it. Only an action marked done has \
@@ -41,7 +41,7 @@ impl Work for SynthesizeResponse {
                 let request = Request::new(agent.system_prompt(ROLE), turn.dialogue().chain([report.to_message()]));
                 let response = call_model(ctx, "model", &*agent.model, &request).await?;
                 progress.usage = response.usage;
-                presentable(response.reply, response.finish)
+                presentable(response.reply, response.finish, &report)
             }
         };
         progress.messages.push(Message::Assistant(reply));
@@ -50,10 +50,12 @@ impl Work for SynthesizeResponse {
 }
 
 /// Drops tool calls, which nothing would answer, and never lets a missing or partial reply pass for a whole one.
-fn presentable(mut reply: Reply, finish: Finish) -> Reply {
+fn presentable(mut reply: Reply, finish: Finish, report: &Report) -> Reply {
     reply.parts.retain(|part| !matches!(part, Part::ToolCall(_)));
     if reply.content().trim().is_empty() {
-        return Reply::text("[The model wrote no reply.]");
+        // The changes have been made by now, so the person must hear of them even so.
+        let lines: Vec<_> = ["[The model wrote no reply.]".into()].into_iter().chain(report.lines()).collect();
+        return Reply::text(lines.join("\n"));
     }
     if finish != Finish::Complete {
         reply.parts.push(Part::Text("\n[The reply was cut off.]".into()));

@@ -1,5 +1,7 @@
 //! The messages of a conversation, in a stored form that belongs to no provider.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -89,11 +91,13 @@ impl Reply {
         self.parts.iter().filter_map(|part| if let Part::ToolCall(call) = part { Some(call) } else { None })
     }
 
-    /// Gives each call that lacks an id one that is unique to a message at `position`.
-    pub(crate) fn fill_call_ids(&mut self, position: usize) {
+    /// Gives a new id, unique to a message at `position`, to each call whose own is empty or already in use.
+    pub(crate) fn settle_call_ids(&mut self, position: usize, earlier: &[Message]) {
+        let earlier = earlier.iter().filter_map(Message::as_reply).flat_map(Self::tool_calls);
+        let mut used: BTreeSet<_> = earlier.map(|call| call.id.clone()).collect();
         for (index, part) in self.parts.iter_mut().enumerate() {
             if let Part::ToolCall(call) = part
-                && call.id.is_empty()
+                && (call.id.is_empty() || !used.insert(call.id.clone()))
             {
                 call.id = format!("call_{position}_{index}");
             }
@@ -121,7 +125,7 @@ pub enum Part {
 /// A model's request to run a tool.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ToolCall {
-    /// Pairs the call with its [`ToolResult`]. The planner fills in one that is left empty.
+    /// Pairs the call with its [`ToolResult`]. The planner replaces one that is empty or repeated.
     pub id: String,
     /// The tool.
     pub name: String,

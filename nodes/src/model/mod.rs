@@ -9,13 +9,15 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 use throughline::{Ctx, Result, Summable};
 
 pub use message::{Message, Part, Reply, ToolCall, ToolResult};
 #[cfg(feature = "providers")]
 pub use provider::{Provider, ProviderError, ProviderModel};
 pub use scripted::ScriptedModel;
+
+const USAGE_EVENT: &str = "model_usage";
 
 /// Anything that continues a conversation. Implement it with `#[async_trait]`.
 #[async_trait]
@@ -32,8 +34,15 @@ impl<M: Model + ?Sized> Model for Arc<M> {
 }
 
 /// Calls a model as the step `key`, so that a node which starts again gets the same reply and pays once.
+///
+/// Each call that is really made puts its cost on the run's stream, where [`Usage::in_event`] finds it.
 pub async fn call_model(ctx: &Ctx, key: &str, model: &dyn Model, request: &Request) -> Result<Response> {
-    ctx.step(key, |_| model.complete(request)).await
+    ctx.step(key, |_| async {
+        let response = model.complete(request).await?;
+        ctx.emit(json!({ USAGE_EVENT: response.usage })).await;
+        Ok(response)
+    })
+    .await
 }
 
 /// What a model is asked.
@@ -133,14 +142,11 @@ pub struct Usage {
 }
 
 impl Usage {
-    /// What has been added to a total since it stood at `earlier`.
-    #[must_use]
-    pub fn since(self, earlier: Self) -> Self {
-        Self {
-            model_calls: self.model_calls.saturating_sub(earlier.model_calls),
-            input_tokens: self.input_tokens.saturating_sub(earlier.input_tokens),
-            output_tokens: self.output_tokens.saturating_sub(earlier.output_tokens),
-        }
+    /// The cost in a custom event, if [`call_model`] sent it.
+    ///
+    /// A total in the state misses what a node spent before it failed or was dropped. These events do not.
+    pub fn in_event(custom: &Value) -> Option<Self> {
+        Self::deserialize(custom.get(USAGE_EVENT)?).ok()
     }
 }
 

@@ -31,7 +31,7 @@ pub struct Plan {
     /// Why planning stopped before the model had finished, if it did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cut_short: Option<String>,
-    /// The errors that the model's last calls got in place of an action id.
+    /// The errors of the calls that were turned down, and that the model did not make good.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub bad_calls: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -66,6 +66,21 @@ impl Report {
         serde_json::from_str(text.strip_prefix(HEADING)?).ok()
     }
 
+    /// A line for each action and problem, for when no model has put them into words.
+    pub(crate) fn lines(&self) -> impl Iterator<Item = String> {
+        let actions = self.actions.iter().map(|action| {
+            let what = action.description.as_ref().unwrap_or(&action.tool);
+            match &action.result {
+                ActionResult::Done(_) => format!("Done: {what}"),
+                ActionResult::DryRun(_) => format!("Not done: {what} (a dry run)"),
+                ActionResult::Failed(why) | ActionResult::Skipped(why) | ActionResult::Refused(why) => {
+                    format!("Not done: {what} ({why})")
+                }
+            }
+        });
+        actions.chain(self.problems.iter().map(|problem| format!("Problem: {problem}")))
+    }
+
     pub(crate) fn to_message(&self) -> Message {
         Message::user(format!("{HEADING}{}", json!(self)))
     }

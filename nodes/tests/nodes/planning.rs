@@ -49,7 +49,8 @@ async fn reads_run_while_planning_and_changes_are_only_queued() {
 async fn a_bad_call_goes_back_to_the_model_which_corrects_it() {
     let bad = [
         (invoke_tool("list_note", json!({})), "try list_notes"),
-        (ToolCall::new("list_notes", json!({})), "cannot be called directly"),
+        (ToolCall::new("list_note", json!({})), "try list_notes"),
+        (ToolCall::new("invoke_tool", json!({ "tool_name": "add_note", "text": "x" })), "`parameters`"),
         (ToolCall::new("invoke_tool", json!("{\"tool_na")), "valid JSON object"),
         (add(7), "text: invalid type"),
         (invoke_tool("add_note", json!({})), "missing field `text`"),
@@ -68,12 +69,13 @@ async fn a_bad_call_goes_back_to_the_model_which_corrects_it() {
         assert!(answer["error"].as_str().unwrap().contains(expected), "{answer} should say {expected}");
     }
     assert_eq!(shelf.calls(), ["list", "add b"]);
-    assert_eq!((chat.plan.actions[1].id.as_str(), report(&model).problems), ("a2", vec![]));
+    assert_eq!(chat.plan.actions[1].id, "a2");
+    assert!(report(&model).problems.iter().all(|it| it.starts_with("pin_note") || it.starts_with("delete_note")));
 }
 
 #[tokio::test]
 async fn a_bad_call_that_is_never_corrected_reaches_the_reply() {
-    let model = script([vec![delete(99)]]);
+    let model = script([vec![delete(99)], vec![list()]]);
     finish(&Shelf::default().agent(&model)).await;
     assert_eq!(report(&model).problems, ["delete_note: no such note"]);
 }
@@ -149,4 +151,80 @@ async fn the_reply_is_written_without_tools_and_cannot_leave_a_call_unanswered()
 async fn a_turn_with_no_message_is_an_error() {
     let error = thread(&Shelf::default().agent(&script([]))).invoke(Chat::update()).await.unwrap_err();
     assert!(error.to_string().contains("no message"), "{error}");
+}
+
+#[tokio::test]
+async fn slips_with_one_meaning_are_taken_as_meant() {
+    let invoke = |args| ToolCall::new("invoke_tool", args);
+    let model = script([vec![
+        ToolCall::new("discover_tools", json!("")),
+        ToolCall::new("discover_tools", json!({ "categories": "notes", "actions": "[\"create\"]" })),
+        invoke_tool("list_notes", json!(null)),
+        invoke_tool("add_note", json!(r#"{"text":"a"}"#)),
+        invoke(json!(add("b").args.to_string())),
+        invoke(json!({ "tool_name": "add_note", "parameters": { "text": "c" }, "depends_on": "a3" })),
+        ToolCall::new("add_note", json!({ "text": "d" })),
+    ]]);
+    let shelf = Shelf::default();
+    let chat = finish(&shelf.agent(&model).confirm(Confirm::Destructive)).await;
+
+    assert_eq!(shelf.calls(), ["list", "add a", "add b", "add c", "add d"]);
+    assert_eq!(chat.plan.actions[3].depends_on, ["a3"]);
+    assert!(answers(&chat.messages)[..2].iter().all(|answer| answer["tools"][0]["name"] == "add_note"));
+}
+
+#[tokio::test]
+async fn a_tool_that_is_called_by_its_own_name_still_waits_for_a_yes() {
+    let (shelf, model) = (Shelf::of(&["a"]), script([vec![ToolCall::new("delete_note", json!({ "id": 1 }))]]));
+    let paused = pause(&thread(&shelf.agent(&model))).await;
+    assert_eq!((asked(&paused).question.as_str(), shelf.calls().len()), ("Delete \"a\"?", 0));
+}
+
+#[tokio::test]
+async fn a_change_that_is_asked_for_again_runs_once_unless_that_is_meant() {
+    let model = script([vec![add("a"), add("b"), add("b")], vec![add("a")], vec![after(add("b"), "a3")]]);
+    let shelf = Shelf::default();
+    let chat = finish(&shelf.agent(&model).confirm(Confirm::Destructive)).await;
+
+    assert_eq!(shelf.notes(), ["a", "b", "b", "b"]);
+    assert_eq!(answers(&chat.messages)[3]["id"], "a1");
+}
+
+#[tokio::test]
+async fn repeated_call_ids_are_made_distinct() {
+    let same = || ToolCall { id: "call_0".into(), ..list() };
+    let chat = finish(&Shelf::default().agent(&script([vec![same(), same()], vec![same()]]))).await;
+
+    let ids = chat.messages.iter().filter_map(Message::as_tool_result).map(|result| result.call_id.as_str());
+    let ids = std::collections::BTreeSet::from_iter(ids);
+    assert_eq!((ids.len(), ids.contains("call_0"), answers(&chat.messages).len()), (3, true, 3));
+}
+
+#[tokio::test]
+async fn the_word_that_ends_planning_is_never_the_reply() {
+    let model = ScriptedModel::new([Reply::text("Ready."), Reply::text("Hello!")]);
+    assert_eq!(finish(&Shelf::default().agent(&model)).await.reply().unwrap(), "Hello!");
+}
+
+#[tokio::test]
+async fn what_was_done_is_told_even_if_the_model_writes_no_reply() {
+    let replies = [Reply::calls([add("a"), add("broken")]), Reply::text("ready"), Reply::calls([list()])];
+    let chat = finish(&Shelf::default().agent(&ScriptedModel::new(replies)).confirm(Confirm::Destructive)).await;
+    assert_eq!(
+        chat.reply().unwrap(),
+        "[The model wrote no reply.]\nDone: add_note\nNot done: add_note (the shelf is broken)"
+    );
+}
+
+#[tokio::test]
+async fn the_stream_has_the_cost_of_a_node_that_fails() {
+    let model = ScriptedModel::new([Response::from(Reply::calls([list()])).with_tokens(70, 7)]);
+    let mut events = thread(&Shelf::default().agent(&model)).invoke(Chat::say("go")).stream();
+    let mut costs = Vec::new();
+    while let Ok(event) = events.next().await.expect("the run did not fail") {
+        if let EventKind::Custom(custom) = event.kind {
+            costs.extend(Usage::in_event(&custom).map(|usage| usage.input_tokens));
+        }
+    }
+    assert_eq!(costs, [70]);
 }

@@ -215,3 +215,17 @@ fn a_bad_name_or_url_is_refused_without_quoting_the_url() {
         assert!(error.contains(expected) && !error.contains("hunter2"), "{error}");
     }
 }
+
+#[tokio::test]
+async fn loose_chat_completions_are_read() {
+    let reply_to = async |message: Value| {
+        let server = serve(ok(json!({ "choices": [{ "finish_reason": "stop", "message": message }] }))).await;
+        client(&server, "local").complete(&question()).await.unwrap().reply
+    };
+    assert_eq!(reply_to(json!({ "content": "<think>hm</think>\nDry." })).await.content(), "Dry.");
+    assert_eq!(reply_to(json!({ "content": null, "refusal": "I cannot." })).await.content(), "I cannot.");
+
+    let functions = [json!({ "name": "weather", "arguments": { "city": "Oslo" } }), json!({ "name": "weather" })];
+    let reply = reply_to(json!({ "tool_calls": functions.map(|function| json!({ "function": function })) })).await;
+    assert_eq!(Vec::from_iter(reply.tool_calls().map(|call| &call.args)), [&json!({ "city": "Oslo" }), &Value::Null]);
+}

@@ -117,3 +117,25 @@ async fn a_turn_that_fails_after_a_change_says_what_was_done() {
     assert_has(&app.fail(&["yes"]), &format!("This was done first: Delete {JOHN}."));
     assert!(!app.has_event("Meeting with John").await);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_turn_that_fails_while_planning_says_what_it_cost() {
+    let mut app = App::on_sqlite();
+    let provider = Provider::serve(&mut app).await;
+    provider.will([calls([invoke("list_tasks", json!({}))]), ResponseTemplate::new(503)]);
+    assert_has(&app.fail(&["List my tasks"]), "100 input and 10 output tokens");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_yes_answers_the_models_own_question_but_a_late_one_starts_nothing() {
+    let mut app = App::on_sqlite().with_demo();
+    let provider = Provider::serve(&mut app).await;
+    provider.will([text("Do you mean the one with John?")].into_iter().chain(delete_john()));
+    app.say("Delete my meeting");
+    assert_eq!(app.say("yes").status, "paused");
+    assert_eq!(app.writes().await, 0);
+
+    provider.will([text("Deleted. Anything else?")]);
+    app.say("yes");
+    assert_has(&app.fail(&["yes"]), "nothing is waiting");
+}

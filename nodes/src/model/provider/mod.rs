@@ -209,7 +209,7 @@ impl Model for ProviderModel {
             auth: AuthData::from_single(self.key.as_deref().unwrap_or("none")),
             model: ModelIden::new(self.api, self.model.as_str()),
         };
-        let mut options = ChatOptions::default().with_capture_raw_body(true);
+        let mut options = ChatOptions::default().with_capture_raw_body(true).with_normalize_reasoning_content(true);
         options.max_tokens = self.max_tokens;
 
         let author = self.author();

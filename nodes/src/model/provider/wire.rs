@@ -72,8 +72,9 @@ pub(super) fn decode(response: ChatResponse) -> Result<Response, String> {
     if response.content.parts().is_empty() && response.stop_reason.is_none() {
         return Err(body.to_string());
     }
+    let message = |field: &str| Some(body["choices"][0]["message"][field].as_str()?.to_owned());
     // Servers that write this field want it back beside their tool calls, and others refuse it.
-    let reasoning = body.pointer("/choices/0/message/reasoning_content").and_then(Value::as_str);
+    let reasoning = message("reasoning_content").map(Part::Reasoning);
     let parts = response.content.into_iter().filter_map(|part| match part {
         ContentPart::Text(text) => (!text.is_empty()).then_some(Part::Text(text)),
         ContentPart::ToolCall(call) => {
@@ -84,14 +85,15 @@ pub(super) fn decode(response: ChatResponse) -> Result<Response, String> {
         ContentPart::Custom(custom) => Some(Part::Opaque(custom.data)),
         ContentPart::Binary(_) | ContentPart::ToolResponse(_) => None,
     });
-    let reply = Reply::new(reasoning.map(|text| Part::Reasoning(text.into())).into_iter().chain(parts));
+    let refusal = message("refusal").map(Part::Text);
+    let reply = Reply::new(reasoning.into_iter().chain(parts).chain(refusal));
     let count = |tokens: Option<i32>| tokens.and_then(|tokens| tokens.try_into().ok()).unwrap_or(0);
     Ok(Response::from(reply)
         .with_finish(finish(response.stop_reason))
         .with_tokens(count(response.usage.prompt_tokens), count(response.usage.completion_tokens)))
 }
 
-/// Reads an OpenAI reply whose tool arguments are not JSON. genai refuses it whole, but the model can correct it.
+/// Reads an OpenAI reply whose tool calls lack a field or hold broken JSON. genai refuses such a reply whole.
 pub(super) fn salvage(error: &genai::Error) -> Option<Response> {
     let genai::Error::ChatResponseGeneration { response_body: body, .. } = error else { return None };
     // Chat completions first, then the Responses API.
@@ -101,11 +103,11 @@ pub(super) fn salvage(error: &genai::Error) -> Option<Response> {
 
     let items = first(body, ["/choices/0/message/tool_calls", "/output"])?;
     let calls = items.as_array()?.iter().filter_map(|item| {
-        let written = text(item, ["/function/arguments", "/arguments"])?;
+        let written = first(item, ["/function/arguments", "/arguments"]).unwrap_or_default();
         Some(ToolCall {
             id: text(item, ["/call_id", "/id"]).unwrap_or_default(),
             name: text(item, ["/function/name", "/name"])?,
-            args: serde_json::from_str(&written).unwrap_or(Value::String(written)),
+            args: written.as_str().and_then(|text| serde_json::from_str(text).ok()).unwrap_or(written),
         })
     });
     let reply = Some(Reply::calls(calls)).filter(|reply| !reply.parts.is_empty())?;
