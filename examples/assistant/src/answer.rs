@@ -2,9 +2,12 @@
 
 use crate::text::{Cursor, words};
 
-const YES: &str = "yes|y|yeah|yep|yup|sure|ok|okay|confirm|confirmed|approve|go ahead|do it";
-const NO: &str = "no|n|nope|nah|dont|do not|dont do it|keep it|reject";
+const YES: &str = "yes|y|yeah|yep|yup|sure|ok|okay|confirm|confirmed|approve|go ahead|do it|go for it";
+const NO: &str = "no|n|nope|nah|dont|do not|dont do it|keep it|keep them|leave it|leave them|reject|dont delete|\
+    dont delete it|dont delete them|do not delete|do not delete it|do not delete them";
 const COURTESY: &str = "please|thanks|thank you";
+/// It may follow a yes. Alone it is no answer: "cancel it" could be about the meeting or about the question.
+const ECHO: &str = "delete|delete it|delete them|delete that|remove it|remove them|cancel it|cancel them|im sure";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Answer {
@@ -16,18 +19,22 @@ impl Answer {
     /// The whole message must be the answer: "yes, but the other one" and "yes?" approve nothing.
     pub(crate) fn in_message(message: &str) -> Option<Self> {
         let words = words(message);
-        let says = |phrases| {
+        let says = |phrases, echo: Option<&str>| {
             let (mut cursor, mut said) = (Cursor(&words), false);
             while !cursor.is_empty() {
                 if cursor.eat(phrases) {
                     said = true;
-                } else if !cursor.eat(COURTESY) {
+                } else if !(cursor.eat(COURTESY) || said && echo.is_some_and(|echo| cursor.eat(echo))) {
                     return false;
                 }
             }
             said
         };
-        if says(YES) && !message.contains('?') { Some(Self::Yes) } else { says(NO).then_some(Self::No) }
+        if says(YES, Some(ECHO)) && !message.contains('?') {
+            Some(Self::Yes)
+        } else {
+            says(NO, None).then_some(Self::No)
+        }
     }
 }
 
@@ -41,5 +48,11 @@ mod tests {
         assert_eq!(read(["yes", " YES! ", "Yes, please.", "ok go ahead"]), [Some(Answer::Yes); 4]);
         assert_eq!(read(["no", "No thanks", "no, don’t", "N"]), [Some(Answer::No); 4]);
         assert_eq!(read(["yes but the other one", "yesterday", "yes no", "yes?"]), [None; 4]);
+        assert_eq!(
+            read(["yes, delete it", "yep, cancel it please", "Yes, I'm sure", "go for it"]),
+            [Some(Answer::Yes); 4]
+        );
+        assert_eq!(read(["no, don't delete it", "leave it", "do not delete", "no, keep them"]), [Some(Answer::No); 4]);
+        assert_eq!(read(["cancel it", "no, delete it", "yes, delete the other", "ok don't"]), [None; 4]);
     }
 }

@@ -2,10 +2,11 @@
 
 use jiff::ZonedDateTime;
 
+use super::due::{deadline, task_time};
 use super::intent::{Filter, Kind, Pick};
 use super::lexicon::{self, AFTERTHOUGHTS, FILLERS, LINKS, NOUNS, OCCASIONS, ONE_TASK, PICKS, STATUSES};
-use crate::text::{Cursor, Word};
-use crate::time::{When, scan};
+use crate::text::{Cursor, Word, join};
+use crate::time::scan;
 
 /// A filter, and what the words said beyond it.
 pub(super) struct Reading {
@@ -16,6 +17,8 @@ pub(super) struct Reading {
     pub(super) described: bool,
     /// It named something that is usually an event, such as a lunch.
     pub(super) occasion: bool,
+    /// Words that usually carry nothing, but can be a whole title: "get up".
+    pub(super) passed_over: String,
 }
 
 /// Every word that is not understood must be in a match, so a misreading finds too little, never too much.
@@ -28,14 +31,23 @@ pub(super) fn read(words: &[Word], implied: Option<Kind>, now: &ZonedDateTime) -
         lexicon::take_container(words)
     };
     let kind = implied.or(container).or_else(|| kind_of(&words, now));
+    let literal = literal(&words);
+    let (due_by, words) = deadline(&words, now)
+        .filter(|_| kind == Some(Kind::Task))
+        .map_or((None, words), |(day, rest)| (Some(day), rest));
     let (when, words) = match kind {
         Some(Kind::Task) => task_time(&words, now),
         _ => scan(&words, now)?,
     };
     let (head, tail) = lexicon::split_head(&words);
 
-    let mut filter = Filter { kind, when, ..Filter::default() };
-    let (mut plural, mut kept) = (false, Vec::new());
+    let mut filter = Filter { kind, when, due_by, literal, ..Filter::default() };
+    let (mut plural, mut kept, mut passed_over) = (false, Vec::new(), Vec::new());
+    // With no noun to count, the "first" of "complete first draft" is part of the title.
+    let only_title = implied == Some(Kind::Task)
+        && lexicon::nouns(head).next().is_none()
+        && head.last().is_some_and(|word| !word.is(FILLERS) && !PICKS.iter().any(|(picks, _)| word.is(picks)));
+    let picks = |pick: &Pick| !only_title || matches!(pick, Pick::Oldest | Pick::Newest);
     let mut cursor = Cursor(head);
     let mut after_noun = false;
     while let Some((word, rest)) = cursor.0.split_first() {
@@ -43,7 +55,12 @@ pub(super) fn read(words: &[Word], implied: Option<Kind>, now: &ZonedDateTime) -
         let leading = kept.is_empty();
         if let Some((_, many)) = cursor.attempt(|it| it.choose(&NOUNS).filter(|(of, _)| Some(*of) == kind)) {
             (plural, after_noun) = (plural || many, !many);
-        } else if let Some(pick) = cursor.attempt(|it| it.choose(&PICKS).filter(|_| leading && !after_noun)) {
+        } else if let Some(pick) =
+            cursor.attempt(|it| it.choose(&PICKS).filter(|it| leading && !after_noun && picks(it)))
+        {
+            if filter.pick != Pick::One && filter.pick != pick {
+                return Err("I cannot count from an end; list them, and give the number of the one you mean".into());
+            }
             filter.pick = pick;
         } else if let Some(status) = cursor.attempt(|it| it.choose(&STATUSES).filter(|_| leading && has_status(kind))) {
             filter.status = Some(status);
@@ -52,7 +69,11 @@ pub(super) fn read(words: &[Word], implied: Option<Kind>, now: &ZonedDateTime) -
         {
             filter.pick = Pick::Nth(nth);
         } else {
-            kept.extend(Some(word).filter(|word| !word.is(FILLERS)));
+            if !word.is(FILLERS) {
+                kept.push(word);
+            } else if !word.is("a|an|the|my|our|one|item|that|i|have") {
+                passed_over.push(word);
+            }
             cursor = Cursor(rest);
         }
     }
@@ -62,7 +83,9 @@ pub(super) fn read(words: &[Word], implied: Option<Kind>, now: &ZonedDateTime) -
     while tail.0.len() > 2 && tail.eat_last(AFTERTHOUGHTS) {}
     let mut sender = Vec::new();
     for group in tail.0.chunk_by(|_, next| !next.is(lexicon::MARKERS)) {
-        let named: Vec<_> = group.iter().filter(|word| !word.is(LINKS)).collect();
+        let mut named: Vec<_> = group.iter().filter(|word| !word.is(LINKS)).collect();
+        // No article ends a phrase.
+        named.extend(group.last().filter(|word| word.is("an|my") && !named.is_empty()));
         // "With An" is a name, however much it looks like an article.
         let named = if named.is_empty() && group.len() == tail.0.len() { group[1..].iter().collect() } else { named };
         if kind == Some(Kind::Mail) && group[0].is("from") { &mut sender } else { &mut kept }.extend(named);
@@ -72,7 +95,16 @@ pub(super) fn read(words: &[Word], implied: Option<Kind>, now: &ZonedDateTime) -
     }
     let text = |words: Vec<&Word>| words.iter().map(|word| word.text.as_str()).collect::<Vec<_>>().join(" ");
     (filter.words, filter.sender) = (text(kept), text(sender));
-    Ok(Reading { filter, plural, described, occasion })
+    Ok(Reading { filter, plural, described, occasion, passed_over: text(passed_over) })
+}
+
+fn literal(words: &[Word]) -> String {
+    let mut title = Cursor(words);
+    lexicon::skip_articles(&mut title);
+    title.eat(ONE_TASK);
+    title.eat_last("task|event");
+    title.eat("to|called|named");
+    join(title.0)
 }
 
 /// An event has none, so "new" or "open" before one is part of its title.
@@ -98,33 +130,4 @@ fn starts_with_task(words: &[Word]) -> bool {
 fn ends_in_task_list(words: &[Word]) -> bool {
     let (kind, others) = lexicon::take_container(words);
     kind == Some(Kind::Task) && words.starts_with(&others)
-}
-
-/// "Tomorrow's tasks" has its time in front.
-fn task_time(words: &[Word], now: &ZonedDateTime) -> (When, Vec<Word>) {
-    let noun_at = (0..words.len()).find(|at| Cursor(&words[*at..]).choose(&NOUNS).is_some_and(|(_, many)| many));
-    match noun_at.map(|_| scan(words, now)) {
-        Some(Ok(found)) => found,
-        _ => trailing_time(words, now),
-    }
-}
-
-/// A task's title may mention any day or length, so only a time at its very end is a due date.
-pub(super) fn trailing_time(words: &[Word], now: &ZonedDateTime) -> (When, Vec<Word>) {
-    // No time takes more words than this, and the bound keeps a long message from costing its length squared.
-    let earliest = words.len().saturating_sub(12);
-    // "Plan the weekend" and "file the notes from Monday" are titles to their end.
-    let in_title = |at: usize| {
-        words[at].is("the|from|of") && !Cursor(&words[at..]).sees("the day after")
-            || (at > 0 && words[at - 1].is("the|from|of|about|since|before|after|until|with"))
-    };
-    let found = (earliest..words.len())
-        .filter(|at| !in_title(*at))
-        .find_map(|at| Some((due_date(&words[at..], now)?, words[..at].to_vec())));
-    found.unwrap_or_else(|| (When::default(), words.to_vec()))
-}
-
-pub(super) fn due_date(words: &[Word], now: &ZonedDateTime) -> Option<When> {
-    let (when, others) = scan(words, now).ok()?;
-    (others.is_empty() && when.minutes.is_none() && (when.days.is_some() || when.time().is_some())).then_some(when)
 }

@@ -3,11 +3,13 @@
 use jiff::ZonedDateTime;
 use throughline::nodes::Part;
 
+use super::due::trailing_time;
 use super::intent::{Act, Filter, Intent, Item, Kind, Object, Pick};
-use super::lexicon::{self, FILLERS, LINKS, NOUNS, PICKS, SEVERAL_THINGS, VERBS};
+use super::lexicon::{self, FILLERS, LINKS, NOUNS, PICKS, SEVERAL_THINGS, VERBS, Verb};
 use super::pursue::{Missing, Next, pursue};
 use super::transcript::{Memory, Transcript};
-use super::{filter, grammar, reply};
+use super::{grammar, reply};
+use crate::answer::Answer;
 use crate::text::{Cursor, Word, join, mentions, words};
 use crate::time::{Clock, When, scan};
 
@@ -60,8 +62,8 @@ impl Recall {
                 let Some(answer) = time_in(words, now)? else { return Ok(None) };
                 *when = when.clone().amended(answer);
             }
-            (Intent::Act(_, object), Missing::Choice(items)) => {
-                let Some((chosen, pick)) = choose(items, words, now) else { return Ok(None) };
+            (Intent::Act(act, object), Missing::Choice(items)) => {
+                let Some((chosen, pick)) = choose(items, without_echo(act, words), now) else { return Ok(None) };
                 *object = Object::Known(chosen, pick);
             }
             (_, Missing::Title) if grammar::parse(words, now).is_ok_and(|it| it.iter().all(is_explicit)) => {
@@ -72,7 +74,7 @@ impl Recall {
                 (*title, *when) = (join(&name), when.clone().amended(time));
             }
             (Intent::AddTask { title, due }, Missing::Title) => {
-                let (time, name) = filter::trailing_time(words, now);
+                let (time, name) = trailing_time(words, now);
                 (*title, *due) = (join(&name), due.clone().amended(time));
             }
             _ => return Ok(None),
@@ -114,6 +116,9 @@ impl Recall {
 /// The intents of a message. The error is the whole reply, and with no intents the request has been called off.
 pub(super) fn understand(message: &str, now: &ZonedDateTime, recall: &Recall) -> Result<Vec<Intent>, String> {
     let words = words(message);
+    if Answer::in_message(message) == Some(Answer::No) {
+        return Ok(Vec::new());
+    }
     let mut plain = Cursor(lexicon::without_courtesies(&words));
     if plain.is_empty() || (plain.eat("help|what can you do") && plain.is_empty()) {
         return Err(reply::HELP.into());
@@ -169,6 +174,21 @@ fn time_in(words: &[Word], now: &ZonedDateTime) -> Result<Option<When>, String> 
     Ok(hour.map(|hour| when.amended(hour)))
 }
 
+/// "Delete the Friday one" answers a question about deleting, and is no new request.
+fn without_echo<'a>(act: &Act, words: &'a [Word]) -> &'a [Word] {
+    let mut rest = Cursor(lexicon::without_courtesies(words));
+    let same = matches!(
+        (act, rest.choose(&VERBS)),
+        (Act::Delete, Some(Verb::Delete))
+            | (Act::Complete, Some(Verb::Complete))
+            | (Act::Reopen, Some(Verb::Reopen))
+            | (Act::Read, Some(Verb::Read))
+            | (Act::Move(_), Some(Verb::Move))
+    );
+    let has = |any| rest.0.iter().any(|word| word.is(any));
+    if same && has("one") && !has("to|for|until") { rest.0 } else { words }
+}
+
 /// The items that an answer to "which one?" picks: by place, by time, or by words.
 fn choose(items: &[Item], words: &[Word], now: &ZonedDateTime) -> Option<(Vec<Item>, Pick)> {
     let mut cursor = Cursor(lexicon::without_courtesies(words));
@@ -181,10 +201,20 @@ fn choose(items: &[Item], words: &[Word], now: &ZonedDateTime) -> Option<(Vec<It
     }
     if let Some(places) = places(cursor) {
         let chosen: Vec<_> = places.iter().flat_map(|place| by_place(items, *place)).collect();
-        return (chosen.len() == places.len()).then_some((chosen, Pick::All));
+        if chosen.len() == places.len() {
+            return Some((chosen, Pick::All));
+        }
     }
     let (when, others) = scan(cursor.0, now).ok()?;
     let named: Vec<_> = others.into_iter().filter(|word| !word.is(FILLERS) && !word.is(LINKS)).collect();
+    // As an answer, "10" and "morning" are times, unless a title has them.
+    let as_time = |lead| When::parse(&format!("{lead} {}", join(&named)), now).ok();
+    let chosen = matching(items, &named, &when)
+        .or_else(|| matching(items, &[], &when.amended(as_time("at").or_else(|| as_time("in the"))?)))?;
+    Some((chosen, Pick::One))
+}
+
+fn matching(items: &[Item], named: &[Word], when: &When) -> Option<Vec<Item>> {
     let fits = |item: &&Item| {
         let names = |word: &Word| {
             let of_kind = Cursor(std::slice::from_ref(word)).choose(&NOUNS) == Some((item.kind, false));
@@ -193,7 +223,7 @@ fn choose(items: &[Item], words: &[Word], now: &ZonedDateTime) -> Option<(Vec<It
         named.iter().all(names) && (when.is_empty() || item.start.is_some_and(|start| when.admits(start)))
     };
     let chosen: Vec<_> = items.iter().filter(fits).cloned().collect();
-    (!chosen.is_empty()).then_some((chosen, Pick::One))
+    (!chosen.is_empty()).then_some(chosen)
 }
 
 /// "2", "the first one", "1 and 3".

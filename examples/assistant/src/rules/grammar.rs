@@ -2,6 +2,7 @@
 
 use jiff::ZonedDateTime;
 
+use super::due::{due_date, trailing_time};
 use super::filter::{self, Reading};
 use super::intent::{Act, Filter, Intent, Kind, Object, Pick};
 use super::lexicon::{self, DONE, NAMING, NOUNS, ONE_TASK, ONE_THING, SEVERAL_THINGS, UNDONE, Verb};
@@ -27,6 +28,12 @@ pub(super) fn parse(words: &[Word], now: &ZonedDateTime) -> Result<Vec<Intent>, 
             last.when = When::default();
         }
     }
+    // In "lunch tomorrow at 1 and a call at 4", the day is the call's too.
+    for index in 1..intents.len() {
+        if let [.., Intent::Schedule { when: first, .. }, Intent::Schedule { when, .. }] = &mut intents[..=index] {
+            when.days = when.days.or(first.days);
+        }
+    }
     Ok(intents)
 }
 
@@ -40,11 +47,12 @@ fn intent(Clause { verb, words }: Clause, now: &ZonedDateTime) -> Result<Intent,
             event(&[Word::new("meeting"), Word::new("with")].into_iter().chain(words).collect::<Vec<_>>(), now)
         }
         Verb::Remind => Ok(task(&words, now)),
-        Verb::Delete => act(Act::Delete, &words, now),
+        Verb::Delete => delete(&words, now),
         Verb::Complete => act(Act::Complete, &words, now),
         Verb::Reopen => act(Act::Reopen, &words, now),
         Verb::Mark => mark(&words, now),
         Verb::Move => move_to(&words, now),
+        Verb::Retime => retime(&words, now),
         Verb::Rename => rename(&words, now),
         Verb::Send => Err(MAIL_IS_READ_ONLY.into()),
     }
@@ -92,6 +100,9 @@ fn read(words: &[Word], now: &ZonedDateTime) -> Result<Intent, String> {
 }
 
 fn add(verb: Verb, words: &[Word], now: &ZonedDateTime) -> Result<Intent, String> {
+    if words.first().is_some_and(|word| word.is("it|them") && word.text != "IT") {
+        return Err("it does not name what to add".into());
+    }
     let mut cursor = Cursor(words);
     lexicon::skip_articles(&mut cursor);
     let (container, outside) = lexicon::take_container(cursor.0);
@@ -100,6 +111,14 @@ fn add(verb: Verb, words: &[Word], now: &ZonedDateTime) -> Result<Intent, String
     let mut title = Cursor(if container == Some(Kind::Task) { &outside } else { cursor.0 });
     if (!scheduled_event && title.eat(ONE_TASK)) || container == Some(Kind::Task) || title.eat_last("as a task|task") {
         return Ok(task(title.0, now));
+    }
+    // "An urgent task to call Bo"
+    if let [adjectives @ .., noun] = head
+        && noun.is(ONE_TASK)
+        && let Intent::AddTask { title, due } = task(&cursor.0[head.len()..], now)
+        && !title.is_empty()
+    {
+        return Ok(Intent::AddTask { title: format!("{title} ({})", join(adjectives)), due });
     }
     let named = lexicon::nouns(head).any(|kind| kind == Kind::Event) || head.iter().any(|it| it.is(lexicon::OCCASIONS));
     let timed = scan(&outside, now).is_ok_and(|(when, _)| when.time().is_some() || when.days.is_some());
@@ -138,9 +157,9 @@ fn task(words: &[Word], now: &ZonedDateTime) -> Intent {
     let to = words.iter().position(|word| word.is("to") || word.mark == ":");
     let in_front = to.and_then(|at| {
         let end = at + usize::from(words[at].mark == ":");
-        Some((filter::due_date(&words[..end], now)?, words[end..].to_vec()))
+        Some((due_date(&words[..end], now)?, words[end..].to_vec()))
     });
-    let (due, words) = in_front.unwrap_or_else(|| filter::trailing_time(words, now));
+    let (due, words) = in_front.unwrap_or_else(|| trailing_time(words, now));
     let mut title = Cursor(&words);
     title.eat(NAMING);
     title.eat("to|for me to|that i need to|about|-");
@@ -185,6 +204,31 @@ fn move_to(words: &[Word], now: &ZonedDateTime) -> Result<Intent, String> {
     act(Act::Move(when), &words[..end], now)
 }
 
+fn retime(words: &[Word], now: &ZonedDateTime) -> Result<Intent, String> {
+    let (when, object) = scan(words, now)?;
+    // In "make my meeting tomorrow 30 minutes", the day says which meeting and not where it goes.
+    let mixed = !object.is_empty() && when.minutes.is_some() && (when.days.is_some() || when.time().is_some());
+    if when.is_empty() || mixed {
+        return Err("I cannot tell what should change; say \"change … to …\"".into());
+    }
+    act(Act::Move(when), &object, now)
+}
+
+/// "Remove John from my meeting" is not about deleting the meeting.
+fn delete(words: &[Word], now: &ZonedDateTime) -> Result<Intent, String> {
+    let from_an_event = (1..words.len()).any(|at| {
+        let mut rest = Cursor(&words[at..]);
+        let owned = rest.eat("from|off") && rest.eat("my|the|our|that|this");
+        owned
+            && lexicon::nouns(&words[..at]).next().is_none()
+            && (rest.sees(lexicon::OCCASIONS) || rest.choose(&NOUNS) == Some((Kind::Event, false)))
+    });
+    if from_an_event {
+        return Err("I can delete or rename an event, but not take something out of it".into());
+    }
+    act(Act::Delete, words, now)
+}
+
 fn rename(words: &[Word], now: &ZonedDateTime) -> Result<Intent, String> {
     let divides = |at: &usize| words[*at].is("to|as") && (!words[at - 1].is(ONE_TASK) || words[*at + 1].quoted);
     let mut splits: Vec<_> = (1..words.len().saturating_sub(1)).filter(divides).collect();
@@ -214,7 +258,11 @@ fn act(act: Act, words: &[Word], now: &ZonedDateTime) -> Result<Intent, String> 
         Act::Complete | Act::Reopen => Some(Kind::Task),
         _ => None,
     };
-    let Reading { mut filter, plural, .. } = filter::read(words, implied, now)?;
+    let Reading { mut filter, plural, passed_over, .. } = filter::read(words, implied, now)?;
+    // Otherwise "complete get up" would be about any task at all.
+    if filter.is_bare() && filter.pick == Pick::One && !plural {
+        filter.words = passed_over;
+    }
     if filter.kind == Some(Kind::Mail) && act != Act::Read {
         return Err(MAIL_IS_READ_ONLY.into());
     }

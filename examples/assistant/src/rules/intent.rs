@@ -1,6 +1,6 @@
 //! What a clause asks for.
 
-use jiff::civil::DateTime;
+use jiff::civil::{Date, DateTime};
 use serde::{Deserialize, Serialize};
 
 use crate::time::When;
@@ -48,6 +48,12 @@ pub(super) struct Filter {
     pub(super) words: String,
     pub(super) sender: String,
     pub(super) when: When,
+    /// The last day on which a task may be due.
+    #[serde(default)]
+    pub(super) due_by: Option<Date>,
+    /// All the words as a title, in case those read as a time or a pick are part of it: "Sunday brunch planning".
+    #[serde(default)]
+    pub(super) literal: String,
     /// For mail, open means unread.
     pub(super) status: Option<Status>,
     pub(super) pick: Pick,
@@ -98,6 +104,18 @@ impl Intent {
 impl Filter {
     /// Whether it says nothing but the kind and the pick, as "the second one" does.
     pub(super) fn is_bare(&self) -> bool {
-        self.words.is_empty() && self.sender.is_empty() && self.when.is_empty()
+        self.words.is_empty() && self.sender.is_empty() && self.when.is_empty() && self.due_by.is_none()
+    }
+
+    /// The filter to try if this one finds nothing.
+    pub(super) fn literally(&self) -> Option<Self> {
+        let differs = !self.words.is_empty() && (!self.when.is_empty() || self.pick != Pick::One);
+        let Self { kind, status, .. } = *self;
+        (differs && !self.literal.is_empty()).then(|| Self {
+            kind,
+            status,
+            words: self.literal.clone(),
+            ..Self::default()
+        })
     }
 }

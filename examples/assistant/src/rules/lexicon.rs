@@ -18,13 +18,15 @@ pub(super) enum Verb {
     /// Complete or reopen, as the rest of the clause says.
     Mark,
     Move,
+    /// "Make it 3pm", which has no "to".
+    Retime,
     Rename,
     /// Known to be beyond the tools.
     Send,
 }
 
 /// Where two rows start alike, the longer phrase comes first.
-pub(super) const VERBS: [(&str, Verb); 13] = [
+pub(super) const VERBS: [(&str, Verb); 14] = [
     ("remind me", Verb::Remind),
     ("rename|retitle|change the title of|change the name of", Verb::Rename),
     ("delete|remove|cancel|drop|erase|clear|scrap|trash|discard|unschedule|call off|get rid of", Verb::Delete),
@@ -36,13 +38,14 @@ pub(super) const VERBS: [(&str, Verb); 13] = [
     ("reopen|re-open|uncomplete|uncheck|unmark", Verb::Reopen),
     ("schedule|book|set up|setup|arrange|plan|organize|organise|block|block out|block off|pencil in", Verb::Schedule),
     ("mark|set|flag|tick|cross", Verb::Mark),
+    ("make it|make that|make my|make the", Verb::Retime),
     ("add|create|put|make|insert|note down|jot down", Verb::Add),
     ("meet|meet with|meet up with", Verb::Meet),
     ("move|reschedule|postpone|push|push back|shift|change|update", Verb::Move),
     ("read|read out|open", Verb::Read),
     ("send|reply|forward|compose|write|draft|invite|archive", Verb::Send),
     (
-        "show|list|display|view|see|check|get|give|tell|find|search|look up|look for|look at|pull up|bring up|what|\
+        "show|list|list out|display|view|see|check|get|give|tell|find|search|look up|look for|look at|pull up|bring up|what|\
          whats|when|which|who|any|anything|do i|did i get|did i receive|have i|am i|is there|are there|how many|\
          how does|how is|how busy",
         Verb::Show,
@@ -51,7 +54,7 @@ pub(super) const VERBS: [(&str, Verb); 13] = [
 
 pub(super) const OPENERS: &str = "please|pls|kindly|can you|could you|would you|will you|can i|could i|can we|let|lets|\
     let me|i want to|i want you to|i need to|i need you to|id like to|id like you to|i would like to|help me|\
-    go ahead and|hey|hi|hello|assistant|ok|okay|no|now|then|also|and|just|actually|instead|finally|after that|so";
+    go ahead and|hey|hi|hello|good morning|good afternoon|good evening|assistant|ok|okay|no|now|then|also|and|just|actually|instead|finally|after that|so";
 const CLOSERS: &str = "please|pls|thanks|thank you|for me|instead|too|as well";
 pub(super) const JOINERS: &str = "and|then|plus|&|as well as|along with";
 
@@ -108,7 +111,7 @@ pub(super) const PICKS: [(&str, Pick); 15] = [
 ];
 
 pub(super) const UNDONE: &str = "open|incomplete|uncompleted|unfinished|undone|pending|outstanding|remaining|active|\
-    not done|not complete|not completed|not finished|unread|new";
+    not done|not complete|not completed|not finished|unread|new|i havent read|i have not read";
 pub(super) const DONE: &str = "done|complete|completed|finished|closed";
 pub(super) const STATUSES: [(&str, Status); 2] = [(UNDONE, Status::Open), (DONE, Status::Done)];
 

@@ -44,9 +44,10 @@ pub(super) fn search(kind: Kind, filter: &Filter, to_act: bool) -> ToolCall {
                 json!({ "query": words, "when": when, "upcoming": upcoming, "order": order, "limit": limit }),
             )
         }
-        Kind::Task => {
-            call("list_tasks", json!({ "query": words, "due": when, "status": status, "order": order, "limit": limit }))
-        }
+        Kind::Task => call(
+            "list_tasks",
+            json!({ "query": words, "due": when, "due_by": filter.due_by, "status": status, "order": order, "limit": limit }),
+        ),
         Kind::Mail if unread.is_some() && filter.is_bare() && limit.is_none() => call("list_unread_emails", json!({})),
         Kind::Mail => call(
             "search_emails",

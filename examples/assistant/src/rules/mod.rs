@@ -4,6 +4,7 @@
 //! [`pursue`] turns intents into tool calls, round by round, and [`reply`] words the results. Like any model it keeps
 //! nothing between calls: all it knows is in the conversation ([`transcript`]).
 
+mod due;
 mod filter;
 mod follow_up;
 mod grammar;

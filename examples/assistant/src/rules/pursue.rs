@@ -10,7 +10,8 @@ use super::intent::{Act, Filter, Intent, Item, Kind, Object, Pick};
 use super::lookup::{self, Found, Listing, call};
 use super::reply;
 use super::transcript::{Memory, Transcript};
-use crate::time::{Clock, When, day_label, rfc3339};
+use crate::text::words;
+use crate::time::{Clock, When, day_label, may_name_day, rfc3339};
 
 pub(super) enum Next {
     Call(Vec<ToolCall>),
@@ -60,6 +61,7 @@ impl<'a> Pursuit<'a> {
                 return Err(Next::Ask { index, missing, text });
             }
         }
+        let intents = &intents.iter().map(|intent| self.reread(intent)).collect::<Vec<_>>();
         // A list that follows a change must wait for it, unless a later clause acts on that list.
         let first_change = intents.iter().position(Intent::changes_something).unwrap_or(intents.len());
         let waits = |index: usize| {
@@ -86,6 +88,28 @@ impl<'a> Pursuit<'a> {
             }
         }
         self.flush()
+    }
+
+    /// The intent with its object taken as a title, if only that finds anything.
+    fn reread(&mut self, intent: &Intent) -> Intent {
+        if let Intent::Act(act, Object::Search(filter)) = intent
+            && let Some(literal) = filter.literally()
+            && self.finds(filter) == Some(false)
+            && self.finds(&literal) == Some(true)
+        {
+            return Intent::Act(act.clone(), Object::Search(literal));
+        }
+        intent.clone()
+    }
+
+    /// Whether a filter has any match, once its searches have been answered.
+    fn finds(&mut self, filter: &Filter) -> Option<bool> {
+        let answers: Vec<_> = searches(filter, true).into_iter().map(|search| self.need(search)).collect();
+        let mut found = false;
+        for answer in answers {
+            found |= Listing::read(&answer?["done"])?.items.iter().any(|item| fits(filter, item));
+        }
+        Some(found)
     }
 
     /// The answer to a call, which is made in this round if it has none yet.
@@ -116,6 +140,7 @@ impl<'a> Pursuit<'a> {
                 }
                 (None, None) => format!("When should I schedule \"{title}\"? Give me a day, a time and how long."),
                 (Some(days), None) => format!("What time on {} should I schedule \"{title}\"?", day_label(days.first)),
+                (None, _) if may_name_day(&words(title)) => format!("On which day should I schedule \"{title}\"?"),
                 _ => format!("I cannot use that time: {}. When should it be?", self.booking(when).err()?),
             },
             Intent::Act(Act::Move(when), _) if when.is_empty() => "When should I move it to?".into(),
@@ -148,8 +173,7 @@ impl<'a> Pursuit<'a> {
                 }
                 (Intent::Act(_, Object::Search(_)), _) if more => return Err(Next::Say(reply::TOO_MANY.into())),
                 (Intent::Act(_, Object::Search(filter)), _) => {
-                    let timed = filter.when.time().is_some() || filter.when.part.is_some();
-                    found.retain(|found| !timed || found.item.start.is_some_and(|start| filter.when.admits(start)));
+                    found.retain(|found| fits(filter, &found.item));
                     (nth(found, filter.pick), filter.pick, Some(filter))
                 }
                 (Intent::Act(_, Object::Known(items, pick)), _) => {
@@ -170,6 +194,17 @@ impl<'a> Pursuit<'a> {
             }
             if items.len() > 1 && pick != Pick::All {
                 return Err(Next::Ask { index, text: reply::which_one(&items), missing: Missing::Choice(items) });
+            }
+            // A task can be due "next week", but an event needs its day and hour.
+            if let Intent::Act(Act::Move(when), _) = intent
+                && items.iter().any(|item| item.kind == Kind::Event)
+                && (when.is_range() || (when.part.is_some() && when.time().is_none()))
+            {
+                return Err(Next::Ask {
+                    index,
+                    missing: Missing::Time,
+                    text: "When exactly should I move it to?".into(),
+                });
             }
             self.touched = items;
             objects.push(Some(candidates));
@@ -213,6 +248,12 @@ impl<'a> Pursuit<'a> {
 fn searches(filter: &Filter, to_act: bool) -> Vec<ToolCall> {
     let kinds = filter.kind.map_or(vec![Kind::Event, Kind::Task], |kind| vec![kind]);
     kinds.into_iter().map(|kind| lookup::search(kind, filter, to_act)).collect()
+}
+
+/// The searches leave the hour to be matched here.
+fn fits(filter: &Filter, item: &Item) -> bool {
+    let timed = filter.when.time().is_some() || filter.when.part.is_some();
+    !timed || item.start.is_some_and(|start| filter.when.admits(start))
 }
 
 fn nth(found: Vec<Found>, pick: Pick) -> Vec<Found> {

@@ -103,6 +103,7 @@ fn listing(action: &Reported, Listing { kind, items, period, more }: &Listing) -
     };
     let period = match (period, text("due"), text("when")) {
         (Some(period), ..) => format!(" {period}"),
+        _ if !text("due_by").is_empty() => format!(" due by {}", text("due_by")),
         (None, "", "") => String::new(),
         (None, "", when) => format!(" received {when}"),
         (None, due, _) => format!(" due {due}"),

@@ -64,7 +64,12 @@ fn clause_at(words: &[Word], at: usize, before: Option<Verb>) -> Option<(Option<
         _ => cursor.sees(DETERMINERS),
     };
     let named = lexicon::nouns(head(cursor.0)).next().is_some();
-    let occasion = before == Some(Verb::Schedule) && head(cursor.0).iter().any(|word| word.is(OCCASIONS));
+    let occasion = match before {
+        Some(Verb::Schedule) => head(cursor.0).iter().any(|word| word.is(OCCASIONS)),
+        // "With John and the review team" is one meeting.
+        Some(Verb::Delete) => head(cursor.0).last().is_some_and(|word| word.is(OCCASIONS)),
+        _ => false,
+    };
     (introduced && (named || occasion)).then_some((before, cursor))
 }
 
@@ -82,6 +87,7 @@ fn has_object(verb: Verb, rest: Cursor, before: Option<Verb>, in_title: bool) ->
         Verb::Show => named && (!in_title || rest.sees("me|my|all|tasks|is|on")),
         Verb::Send | Verb::Meet => !in_title && (named || verb == Verb::Meet),
         Verb::Add => named,
+        Verb::Retime => !in_title || before == Some(Verb::Schedule),
         _ if in_title => named && rest.sees(DETERMINERS),
         Verb::Delete | Verb::Complete | Verb::Reopen if before == Some(Verb::Show) => true,
         Verb::Delete | Verb::Complete | Verb::Reopen if before == Some(verb) => !rest.is_empty(),

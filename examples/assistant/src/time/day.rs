@@ -4,8 +4,8 @@ use jiff::Span;
 use jiff::civil::{Date, Weekday};
 use serde::{Deserialize, Serialize};
 
-use super::length::count;
-use crate::text::Cursor;
+use super::length::{AFTER_NUMBER, count};
+use crate::text::{Cursor, Word};
 
 const MONTHS: &str = "january february march april may june july august september october november december";
 const WEEKDAYS: [(&str, &str, Weekday); 7] = [
@@ -66,6 +66,24 @@ pub(super) fn weekday(cursor: &mut Cursor, announced: bool) -> Option<Weekday> {
     found.map(|(.., weekday)| *weekday)
 }
 
+/// "in April": the next one, unless it is April now.
+pub(super) fn whole_month(cursor: &mut Cursor, today: Date) -> Option<Days> {
+    cursor.expect("in|during")?;
+    let month = month(cursor).filter(|_| cursor.0.first().is_none_or(|next| next.is(AFTER_NUMBER)))?;
+    let first = next_date(today.first_of_month(), month, 1)?;
+    Some(Days { first, last: first.last_of_month() })
+}
+
+/// Whether words in which no day was found may name one even so, as "on Christmas" and "Thrusday" do.
+pub(crate) fn may_name_day(words: &[Word]) -> bool {
+    let misspelt = |word: &Word| {
+        let mut names = WEEKDAYS.iter().map(|(name, ..)| *name).chain(["tomorrow"]);
+        names.any(|name| strsim::osa_distance(name, &word.key) <= name.len() / 4)
+    };
+    let hints = "on|in|next|this|last|after|before|week|month|year|daily|weekly|monthly|weekdays";
+    words.iter().skip(1).any(|word| word.is(hints) || word.key.starts_with(char::is_numeric) || misspelt(word))
+}
+
 /// The first such day from `day` on.
 pub(super) fn coming(weekday: Weekday, day: Date) -> Option<Date> {
     add_days(day, day.weekday().until(weekday).into())
@@ -97,7 +115,14 @@ fn period(cursor: &mut Cursor, today: Date) -> Option<Option<Days>> {
 fn counted(cursor: &mut Cursor, today: Date) -> Option<Option<Days>> {
     let run = cursor.eat("in the next|the next|next");
     let ahead = cursor.eat("in");
-    let days = count(cursor)? * cursor.choose(&[("day|days", 1), ("week|weeks", 7)])?;
+    let count = count(cursor)?;
+    let days = match cursor.choose(&[("month|months", 1), ("year|years", 12)]) {
+        Some(months) => {
+            let then = today.checked_add(Span::new().try_months(count * months).ok()?).ok()?;
+            today.duration_until(then).as_hours() / 24
+        }
+        None => count * cursor.choose(&[("day|days", 1), ("week|weeks", 7)])?,
+    };
     if run {
         return Some(Days::starting(today, days.max(1)));
     }
@@ -127,8 +152,7 @@ fn named_date(cursor: &mut Cursor, today: Date) -> Option<Option<Date>> {
         cursor.eat("of");
         let Some(month) = month(cursor) else {
             let next = cursor.0.first();
-            let ends =
-                next.is_none_or(|next| next.is("at|for|from|with|in|to") || next.key.starts_with(char::is_numeric));
+            let ends = next.is_none_or(|next| next.is(AFTER_NUMBER) || next.key.starts_with(char::is_numeric));
             let months = (0..3).filter_map(|ahead| today.first_of_month().checked_add(Span::new().months(ahead)).ok());
             let mut dates = months.filter_map(|first| date(first.year(), first.month().into(), day));
             return (article && ordinal && ends).then(|| dates.find(|date| *date >= today));

@@ -82,12 +82,13 @@ pub(super) fn hour(cursor: &mut Cursor) -> Option<Reading> {
     if let Some(hour) = cursor.choose(&named) {
         return Some(Reading { hour: Time::new(hour, 0, 0, 0).ok().map(Hour::exactly), bare: false });
     }
-    let offset =
-        cursor.choose(&[("half past", 30), ("a quarter past|quarter past", 15), ("a quarter to|quarter to", -15)]);
+    let offset = cursor
+        .choose(&[("half past", 30), ("a quarter past|quarter past", 15), ("a quarter to|quarter to", -15)])
+        .or_else(|| cursor.attempt(|it| number(it).filter(|minutes| *minutes < 60 && it.eat("past|minutes past"))));
     let padded = cursor.0.first().is_some_and(|word| word.key.starts_with('0'));
     let (hour, minute, has_colon) = cursor.word(digital).or_else(|| spoken(cursor))?;
     let on_the_hour = cursor.eat("oclock|o clock");
-    let half = cursor.choose(&[("am", 0), ("pm", 12)]);
+    let half = cursor.choose(&[("am", 0), ("pm|p", 12)]);
 
     let (hour, sure) = match half {
         Some(half) if (1..=12).contains(&hour) => (Some(hour % 12 + half), true),
@@ -111,11 +112,13 @@ fn digital(key: &str) -> Option<(i64, i64, bool)> {
     Some((hour.parse::<u8>().ok()?.into(), minute.parse::<u8>().ok()?.into(), key.contains(':')))
 }
 
-/// `3`, `three` or `three thirty`.
+/// `3`, `three`, `three thirty` or the `3 30` of `3 30 pm`.
 fn spoken(cursor: &mut Cursor) -> Option<(i64, i64, bool)> {
     let hour = number(cursor)?;
     let minute = cursor.attempt(|cursor| {
-        let minute = cursor.choose(&[("fifteen", 15), ("thirty", 30), ("forty five|forty - five", 45)])?;
+        let digits = |it: &mut Cursor| number(it).filter(|minute| (13..60).contains(minute) && it.sees("am|pm"));
+        let named = [("fifteen", 15), ("thirty", 30), ("forty five|forty - five", 45)];
+        let minute = cursor.attempt(digits).or_else(|| cursor.choose(&named))?;
         (!cursor.sees("minutes|minute|-")).then_some(minute)
     });
     Some((hour, minute.unwrap_or(0), false))

@@ -7,6 +7,8 @@ const UNITS: &str = "one two three four five six seven eight nine ten eleven twe
 const TENS: &str = "twenty thirty forty fifty sixty seventy eighty ninety";
 const HOURS: &str = "h|hr|hrs|hour|hours";
 const MINUTES: &str = "min|mins|minute|minutes";
+/// Words that show a number to stand alone, where a noun would show it to be part of a title.
+pub(super) const AFTER_NUMBER: &str = "at|on|for|from|with|in|to|about|today|tomorrow";
 
 /// A whole number, in digits or in words below a hundred.
 pub(super) fn number(cursor: &mut Cursor) -> Option<i64> {
@@ -56,7 +58,12 @@ pub(super) fn minutes(cursor: &mut Cursor, announced: bool) -> Option<i64> {
 
 fn amount(cursor: &mut Cursor) -> Option<f64> {
     let decimal = |key: &str| key.contains('.').then(|| key.parse().ok()).flatten();
-    cursor.word(decimal).or_else(|| Some(count(cursor)? as f64 + half(cursor)))
+    let whole = |cursor: &mut Cursor| Some(count(cursor)? as f64 + half(cursor) + fraction(cursor).unwrap_or(0.0));
+    cursor.word(decimal).or_else(|| fraction(cursor)).or_else(|| whole(cursor))
+}
+
+fn fraction(cursor: &mut Cursor) -> Option<f64> {
+    cursor.choose(&[("1/4", 0.25), ("1/2", 0.5), ("3/4", 0.75)])
 }
 
 fn half(cursor: &mut Cursor) -> f64 {
@@ -66,5 +73,7 @@ fn half(cursor: &mut Cursor) -> f64 {
 fn extra_minutes(cursor: &mut Cursor) -> Option<i64> {
     cursor.eat("and");
     let minutes = number(cursor)?;
-    (cursor.eat(MINUTES) || cursor.eat("m")).then_some(minutes)
+    // "1h30" needs no unit, but the 15 of "1 hour 15 March" is a day.
+    let evident = [15, 20, 30, 40, 45].contains(&minutes) && cursor.0.first().is_none_or(|next| next.is(AFTER_NUMBER));
+    (cursor.eat(MINUTES) || cursor.eat("m") || evident).then_some(minutes)
 }

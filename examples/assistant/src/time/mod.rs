@@ -13,6 +13,7 @@ use jiff::civil::{Date, Time};
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ZonedDateTime};
 
+pub(crate) use self::day::may_name_day;
 pub(crate) use self::hour::DayPart;
 pub(crate) use self::scan::scan;
 pub(crate) use self::when::When;
@@ -59,7 +60,12 @@ pub(crate) fn label(time: &ZonedDateTime) -> String {
 }
 
 pub(crate) fn span_label(start: &ZonedDateTime, end: &ZonedDateTime) -> String {
-    format!("{} to {}", label(start), if start.date() == end.date() { time_label(end.time()) } else { label(end) })
+    let until = if start.date() == end.date() { time_label(end.time()) } else { label(end) };
+    if start.offset() == end.offset() {
+        return format!("{} to {until}", label(start));
+    }
+    // Otherwise the hour that the clocks repeat would read "1:30 AM to 1:30 AM".
+    format!("{} {} to {until} {}", label(start), start.strftime("%Z"), end.strftime("%Z"))
 }
 
 pub(crate) fn rfc3339(time: &ZonedDateTime) -> String {

@@ -44,8 +44,17 @@ fn strong(meaning: Option<Vec<Fact>>, otherwise: &'static str) -> Found {
 }
 
 impl Reader<'_> {
-    pub(super) const RULES: [fn(&Self, &mut Cursor) -> Found; 8] =
-        [Self::repeat, Self::instant, Self::day_range, Self::day, Self::length, Self::hours, Self::until, Self::part];
+    pub(super) const RULES: [fn(&Self, &mut Cursor) -> Found; 9] = [
+        Self::repeat,
+        Self::instant,
+        Self::length,
+        Self::day_range,
+        Self::day,
+        Self::month,
+        Self::hours,
+        Self::until,
+        Self::part,
+    ];
 
     fn today(&self) -> Date {
         self.now.date()
@@ -83,11 +92,12 @@ impl Reader<'_> {
             Some(days) => days,
             None => day::coming(day::weekday(cursor, true)?, from).map(Days::one),
         };
+        let between = cursor.sees("between");
         cursor.eat(DAY_LEADS);
         let first = end(cursor, self.today())?.first;
         // "Today and tomorrow" is a range, but "Monday and Friday" is not.
-        let joined = cursor.eat("and");
-        (joined || cursor.eat(RANGE)).then_some(())?;
+        let joined = !between && cursor.eat("and");
+        (joined || cursor.eat("and") || cursor.eat(RANGE)).then_some(())?;
         let last = end(cursor, first).filter(|last| !joined || first.tomorrow().is_ok_and(|it| it == last.first))?.last;
         strong((first <= last).then(|| vec![Fact::Days(Days { first, last })]), "ends before it starts")
     }
@@ -100,6 +110,11 @@ impl Reader<'_> {
         let announced = cursor.eat("this") || announced;
         let weekday = day::weekday(cursor, announced).filter(|_| announced || !self.after_with)?;
         Some((Ok(vec![Fact::Weekday(weekday)]), !announced))
+    }
+
+    /// Weak, because "sales in March" can be a title.
+    fn month(&self, cursor: &mut Cursor) -> Found {
+        Some((Ok(vec![Fact::Days(day::whole_month(cursor, self.today())?)]), true))
     }
 
     fn length(&self, cursor: &mut Cursor) -> Found {
@@ -115,6 +130,7 @@ impl Reader<'_> {
     }
 
     fn hours(&self, cursor: &mut Cursor) -> Found {
+        (!self.after_with || !cursor.sees("noon|midnight")).then_some(())?;
         let between = cursor.eat("between");
         let from = between || cursor.eat("from");
         let at = cursor.eat("at|@|at about|at around|around|starting at");

@@ -22,11 +22,17 @@ struct Phrase {
 /// Takes the time out of a sentence, and returns the other words too. Conflicting or impossible times are errors.
 pub(crate) fn scan(words: &[Word], now: &ZonedDateTime) -> Result<(When, Vec<Word>), String> {
     let phrases = phrases(words, now);
-    let kept: Vec<_> = phrases.iter().filter(|phrase| !phrases.iter().any(|other| phrase.yields_to(other))).collect();
+    let yields =
+        |phrase: &Phrase| phrases.iter().any(|other| phrase.yields_to(other) && !phrase.listed_with(other, words));
+    let kept: Vec<_> = phrases.iter().filter(|phrase| !yields(phrase)).collect();
+    let spare = |index: usize| words.get(index).filter(|_| !kept.iter().any(|it| it.words.contains(&index)));
 
     let mut when = When::default();
     let mut weekday = None;
     for phrase in &kept {
+        if let Some(qualified) = phrase.qualified(words, spare) {
+            return Err(format!("I cannot read \"{}\" as one time; put a title in quotes", join(&words[qualified])));
+        }
         let complain = |why| format!("\"{}\" {why}", join(&words[phrase.words.clone()]));
         for fact in phrase.meaning.as_deref().map_err(|why| complain(*why))? {
             if !record(*fact, &mut when, &mut weekday, now) {
@@ -40,8 +46,7 @@ pub(crate) fn scan(words: &[Word], now: &ZonedDateTime) -> Result<(When, Vec<Wor
         when.by_weekday = when.days.is_none();
         when.days = Some(Days::one(day.ok_or_else(|| format!("that date is not a {weekday:?}"))?));
     }
-    let others = words.iter().enumerate().filter(|(index, _)| !kept.iter().any(|it| it.words.contains(index)));
-    Ok((when, others.map(|(_, word)| word.clone()).collect()))
+    Ok((when, (0..words.len()).filter_map(spare).cloned().collect()))
 }
 
 /// Returns whether the fact agrees with those before it.
@@ -66,6 +71,35 @@ fn record(fact: Fact, when: &mut When, weekday: &mut Option<Weekday>, now: &Zone
 }
 
 impl Phrase {
+    /// The phrase with a neighbour that changes its meaning, as in "before 2pm" or "the Friday after next". Left in a
+    /// title, that word would hide that the time is wrong.
+    fn qualified<'a>(&self, words: &[Word], spare: impl Fn(usize) -> Option<&'a Word>) -> Option<Range<usize>> {
+        let Range { start, end } = self.words;
+        let weekday = matches!(self.meaning.as_deref(), Ok([Fact::Weekday(_)]));
+        let qualifies = |word: &Word| {
+            word.is("before|after|since|or|not|except|than") || (weekday && word.is("first|second|third|fourth|other"))
+        };
+        let announced = words[start].is("on|at|for|from|in");
+        let name = start > 1 && words[start - 2].is("with");
+        if start > 0 && !announced && !name && spare(start - 1).is_some_and(|it| it.mark.is_empty() && qualifies(it)) {
+            return Some(start - 1..end);
+        }
+        // "3pm New York time" is another zone's.
+        let place = (end..).map_while(&spare).take_while(|word| word.text.starts_with(char::is_uppercase)).count();
+        if place > 0 && spare(end + place).is_some_and(|word| word.is("time")) {
+            return Some(start..end + place + 1);
+        }
+        let (next, after) = (spare(end)?, spare(end + 1)?);
+        let unitless = next.is("for") && after.key.parse::<u32>().is_ok_and(|it| it > 12) && end + 2 == words.len();
+        (unitless || next.is("or") || (next.is("after") && after.is("next"))).then_some(start..end + 2)
+    }
+
+    /// In "Monday and Friday" neither is a title.
+    fn listed_with(&self, other: &Self, words: &[Word]) -> bool {
+        let between = self.words.end.min(other.words.end)..self.words.start.max(other.words.start);
+        matches!(words.get(between), Some([word]) if word.is("and|or"))
+    }
+
     fn yields_to(&self, other: &Self) -> bool {
         let (Ok([ours, ..]), Ok([theirs, ..])) = (self.meaning.as_deref(), other.meaning.as_deref()) else {
             return false;
@@ -73,6 +107,7 @@ impl Phrase {
         let touches = self.words.end == other.words.start || other.words.end == self.words.start;
         let rivals = match (ours, theirs) {
             (Fact::Weekday(_), Fact::Days(days)) => days.only().is_some() && !touches,
+            (Fact::Days(_), Fact::Weekday(_)) => return self.weak && !touches,
             _ => discriminant(ours) == discriminant(theirs),
         };
         self.weak && rivals && (!other.weak || other.words.start > self.words.start)

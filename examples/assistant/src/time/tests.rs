@@ -41,6 +41,14 @@ fn spoken_times_become_a_start_and_a_length() {
         ("2027-03-11 03:30", "03-11 03:30"),
         ("2027-03-11T15:00:00", "03-11 15:00"),
         ("2027-03-11T15:00:00Z", "03-11 10:00"),
+        ("2027-03-11 15:00:00+00:00", "03-11 10:00"),
+        ("2027-03-11T00:00:00 to 2027-03-11T23:59:59", "03-11 00:00 1440m"),
+        ("2027-03-11T15:00:00Z/2027-03-11T16:00:00Z", "03-11 10:00 60m"),
+        ("tomorrow at ten past two for 1h30", "03-11 14:10 90m"),
+        ("tomorrow at 2 30 pm for 1/2 hour", "03-11 14:30 30m"),
+        ("tomorrow 2p for 1 1/2 hours", "03-11 14:00 90m"),
+        ("at 9 for 1 hour 15 March", "03-15 09:00 60m"),
+        ("in two months at 2pm", "05-10 14:00"),
     ] {
         assert_eq!(booking(text).as_deref(), Ok(expected), "{text}");
         let phrase = When::parse(text, &now()).unwrap().phrase().unwrap();
@@ -61,6 +69,14 @@ fn impossible_times_are_explained() {
         ("tomorrow 3pm for 4000000000 hours", "not a usable length"),
         ("in 4000000000 weeks at 3pm", "is not a date"),
         ("tomorrow 3pm PST", "time zone"),
+        ("tomorrow 3pm New York time", "as one time"),
+        ("tomorrow before 2pm", "\"before 2pm\" as one time"),
+        ("the Friday after next at 2pm", "as one time"),
+        ("the first Monday of April at 2pm", "as one time"),
+        ("tomorrow at 2pm for 90", "as one time"),
+        ("Monday or Tuesday at 2pm", "as one time"),
+        ("Monday and Friday at 2pm", "conflicts"),
+        ("in April at 2pm", "one day"),
         ("every Monday at 3pm", "repeats"),
         ("next week at 3pm", "one day"),
         ("tomorrow", "time of day"),
@@ -83,6 +99,9 @@ fn names_and_numbers_that_look_like_times_stay_in_the_sentence() {
         "Friday drinks in room 4",
         "Viewing at 5 Elm Street on the 3rd floor",
         "Q3 2027 review",
+        "Coffee with Noon",
+        "Coffee with Or",
+        "Talk on sales in June",
     ] {
         let (when, others) = scan(&words(&format!("{title} 10 am tomorrow")), &now()).unwrap();
         assert_eq!((join(&others).as_str(), when.phrase().unwrap().as_str()), (title, "2027-03-11 at 10:00"));
@@ -98,12 +117,18 @@ fn days_on_which_the_clocks_change_keep_their_true_length() {
     assert_eq!([hours("Sunday"), hours("November 7"), hours("next week")], [23, 25, 168]);
     assert_eq!(booking("Sunday 1am to 4am").unwrap(), "03-14 01:00 120m");
     assert_eq!(booking("Sunday all day").unwrap(), "03-14 00:00 1380m");
+    let santiago = "2027-09-04T12:00[America/Santiago]".parse().unwrap();
+    let whole_day = When::parse("tomorrow all day", &santiago).unwrap();
+    assert_eq!(whole_day.length(&whole_day.start(&santiago, None).unwrap()), Ok(Some(1380)));
     assert!(booking("Sunday 2:30am").unwrap_err().contains("clocks go forward"));
 
     let start = |text| rfc3339(&When::parse(text, &now()).unwrap().start(&now(), None).unwrap());
     assert_eq!(start("Monday 3pm"), "2027-03-15T15:00:00-04:00");
     assert_eq!(start("November 7 1:30am"), "2027-11-07T01:30:00-04:00");
     assert_eq!(start("2027-11-07T01:30:00-05:00"), "2027-11-07T01:30:00-05:00");
+
+    let [first, second] = ["04", "05"].map(|it| format!("2027-11-07T01:30-{it}:00[America/New_York]").parse().unwrap());
+    assert!(span_label(&first, &second).ends_with("1:30 AM EDT to 1:30 AM EST"));
 }
 
 #[test]

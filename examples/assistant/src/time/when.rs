@@ -28,12 +28,35 @@ pub(crate) struct When {
 impl When {
     /// Reads a text that is nothing but a time.
     pub(crate) fn parse(text: &str, now: &ZonedDateTime) -> Result<Self, String> {
+        if let Some(when) = Self::iso(text.trim(), now) {
+            return Ok(when);
+        }
         let (when, others) = scan(&words(text), now)?;
         if others.is_empty() && !when.is_empty() {
             return Ok(when);
         }
         let unread = join(&others);
         Err(format!("cannot read \"{unread}\" as a time; write it like \"tomorrow 3pm\" or \"2027-03-05 15:00\""))
+    }
+
+    /// An instant, or two of them, as models write them.
+    fn iso(text: &str, now: &ZonedDateTime) -> Option<Self> {
+        let Some((from, to)) = text.split_once(" to ").or_else(|| text.split_once('/')) else {
+            return Some(Self::exactly(text.parse().ok()?, now));
+        };
+        let instant = |text: &str| {
+            let local = || Some(place(text.parse().ok().filter(|_| text.contains(':'))?, now).ok()?.timestamp());
+            text.parse().ok().or_else(local)
+        };
+        let from = instant(from)?;
+        let seconds = u64::try_from(from.duration_until(instant(to)?).as_secs()).ok().filter(|it| *it > 0)?;
+        Some(Self { minutes: seconds.div_ceil(60).try_into().ok(), ..Self::exactly(from, now) })
+    }
+
+    fn exactly(time: Timestamp, now: &ZonedDateTime) -> Self {
+        let local = now.time_zone().to_datetime(time);
+        let (days, hour) = (Some(Days::one(local.date())), Some(Hour::exactly(local.time())));
+        Self { days, hour, exact: Some(time), ..Self::default() }
     }
 
     /// Reads a length, in words or in ISO 8601.
@@ -116,7 +139,9 @@ impl When {
         };
         let wanted = add_days(day, days_later).ok_or(OUT_OF_RANGE)?.to_datetime(time);
         let start = place(wanted, now)?;
-        if start.datetime() != wanted {
+        // Where the clocks skip midnight, a whole day still has a start.
+        let all_day = time == Time::midnight() && self.until == self.hour;
+        if start.datetime() != wanted && !all_day {
             let (time, day) = (time_label(time), day_label(wanted.date()));
             return Err(format!("there is no {time} on {day}, because the clocks go forward"));
         }

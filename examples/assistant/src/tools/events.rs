@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use throughline::Result;
 use throughline::nodes::{Effect, JsonSchema, Tool};
 
-use super::{Call, Change, Desk, Order, found, title};
+use super::{Call, Change, Desk, Order, found, given, title};
 use crate::sql::{Matching, Param, Sql, index};
 use crate::time::{When, rfc3339, span_label};
 
@@ -90,7 +90,7 @@ impl Draft {
         let now = desk.clock.now();
         let old_start = old.map(|old| desk.clock.stored(old.starts_at)).transpose()?;
         let start = when.start(&now, old_start.as_ref())?;
-        let minutes = match duration.filter(|text| !text.trim().is_empty()) {
+        let minutes = match given(duration) {
             Some(text) => Some(When::parse_minutes(text, &now)?),
             None => when.length(&start)?,
         };
@@ -175,7 +175,7 @@ impl Call for Search {
         let period = self.period(desk)?;
         let (today, open_ended) = (period.0, period.1 == i64::MAX);
         let events = self.within(desk, period).await?;
-        if !events.events.is_empty() || !open_ended || self.query.is_none() {
+        if !events.events.is_empty() || !open_ended || given(self.query.as_deref()).is_none() {
             return Ok(events);
         }
         let past = self.within(desk, (i64::MIN, today, "in the past".into())).await?;
@@ -230,7 +230,7 @@ impl Update {
     async fn draft(&self, desk: &Desk) -> Result<(Stored, Draft)> {
         let old = Stored::get(desk, self.id).await?;
         let when = desk.when(self.start.as_deref())?.unwrap_or_default();
-        let title = self.title.as_deref().unwrap_or(&old.title);
+        let title = given(self.title.as_deref()).unwrap_or(&old.title);
         let draft = Draft::timed(desk, title, &when, self.duration.as_deref(), Some(&old))?;
         Ok((old, draft))
     }
@@ -244,10 +244,10 @@ impl Call for Update {
         // Only what was asked for is written, so that a rename and a move can run side by side.
         let [title, words, start, end] = draft.params();
         let mut sql = Sql::new("UPDATE assistant_events SET sample = sample", []);
-        if self.title.is_some() {
+        if given(self.title.as_deref()).is_some() {
             sql = sql.then(", title = ?, words = ?", [title, words]);
         }
-        if self.start.is_some() || self.duration.is_some() {
+        if given(self.start.as_deref()).or(given(self.duration.as_deref())).is_some() {
             sql = sql.then(", starts_at = ?, ends_at = ?", [start, end]);
         }
         Stored::write(desk, key, self.id, sql.then("WHERE id = ?", [self.id.into()])).await

@@ -59,10 +59,8 @@ impl Desk {
         })
     }
 
-    /// Models often send an empty string for an argument that they mean to leave out.
     fn when(&self, text: Option<&str>) -> Result<Option<When>> {
-        let text = text.filter(|text| !text.trim().is_empty());
-        Ok(text.map(|text| When::parse(text, &self.clock.now())).transpose()?)
+        Ok(given(text).map(|text| When::parse(text, &self.clock.now())).transpose()?)
     }
 
     /// Sorts by `column` and returns the first rows, and whether that left out any that the caller did not ask to.
@@ -74,7 +72,7 @@ impl Desk {
         limit: Option<u32>,
     ) -> Result<(Vec<T>, bool)> {
         let direction = if order == Order::Oldest { ", id" } else { "DESC, id DESC" };
-        let wanted = limit.unwrap_or(u32::MAX).clamp(1, MAX_LISTED + 1);
+        let wanted = limit.filter(|limit| *limit > 0).unwrap_or(u32::MAX).min(MAX_LISTED + 1);
         let sql =
             sql.then("ORDER BY", []).then(column, []).then(direction, []).then("LIMIT ?", [i64::from(wanted).into()]);
         let mut rows = self.db.fetch(sql).await?;
@@ -89,6 +87,11 @@ impl Desk {
 pub(crate) enum Order {
     Oldest,
     Newest,
+}
+
+/// Models often send an empty string for an argument that they mean to leave out.
+fn given(text: Option<&str>) -> Option<&str> {
+    text.filter(|text| !text.trim().is_empty())
 }
 
 fn title(text: &str) -> Result<String> {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use throughline::Result;
 use throughline::nodes::{Effect, JsonSchema, Tool};
 
-use super::{Call, Change, Desk, Order, found, title};
+use super::{Call, Change, Desk, Order, found, given, title};
 use crate::sql::{Matching, Param, Sql, index};
 use crate::time::{day_label, time_label};
 
@@ -116,6 +116,8 @@ struct List {
     query: Option<String>,
     /// Only tasks due in this period, such as "tomorrow".
     due: Option<String>,
+    /// Only tasks due on or before this day. "yesterday" gives those that are overdue.
+    due_by: Option<String>,
     /// By creation. Default: oldest first.
     order: Option<Order>,
     limit: Option<u32>,
@@ -136,6 +138,9 @@ impl Call for List {
             let today = desk.clock.now().date();
             let days = when.days.map_or([today; 2], |days| [days.first, days.last]);
             sql = sql.then("AND substr(due, 1, 10) BETWEEN ? AND ?", days.map(|day| day.to_string().into()));
+        }
+        if let Some(last) = due(desk, self.due_by.as_deref())? {
+            sql = sql.then("AND substr(due, 1, 10) <= substr(?, 1, 10)", [last.into()]);
         }
         let (rows, more) =
             desk.page::<Stored>(sql, "created_at", self.order.unwrap_or(Order::Oldest), self.limit).await?;
@@ -178,7 +183,7 @@ struct Update {
 
 impl Update {
     fn values(&self, desk: &Desk) -> Result<(Option<String>, Option<String>)> {
-        Ok((self.title.as_deref().map(title).transpose()?, due(desk, self.due.as_deref())?))
+        Ok((given(self.title.as_deref()).map(title).transpose()?, due(desk, self.due.as_deref())?))
     }
 }
 

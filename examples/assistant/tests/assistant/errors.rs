@@ -36,7 +36,12 @@ fn an_unreachable_database_is_reported_without_its_password() {
 
 #[test]
 fn a_url_that_cannot_be_used_is_reported_without_its_password() {
-    for db in ["mysql://me:hunter2@127.0.0.1/db", "postgres://me:hunter2@127.0.0.1:port/db"] {
+    for db in [
+        "mysql://me:hunter2@127.0.0.1/db",
+        "postgres://me:hunter2@127.0.0.1:port/db",
+        "postgres:/me:hunter2@127.0.0.1/db",
+        "host=127.0.0.1 password=hunter2",
+    ] {
         let app = App { db: db.into(), ..App::on_sqlite() };
         let error = app.fail(&["List my tasks"]);
         assert!(!error.contains("hunter2"), "{error}");

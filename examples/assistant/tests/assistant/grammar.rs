@@ -208,3 +208,82 @@ async fn no_jumble_of_words_fails_a_turn_or_deletes_without_asking() {
     }
     assert_eq!(app.sql("SELECT title FROM assistant_events WHERE sample = 1").await.len(), 5);
 }
+
+#[tokio::test]
+async fn a_time_that_is_only_partly_read_books_nothing() {
+    let app = converse(
+        r#"
+        Schedule a meeting with Al Thrusday at 2pm => On which day
+        Schedule a meeting with Al on Christmas at 2pm => On which day
+        Schedule a meeting with Al on Mondays at 2pm => On which day
+        no => changed nothing
+        Schedule a meeting with Al in April at 2pm => When exactly
+        Schedule a meeting with Al tomorrow before 2pm => did not understand
+        Schedule a meeting with Al Monday or Tuesday at 2pm => did not understand
+        What's on my calendar after 11am tomorrow? => did not understand
+        What's on my calendar between Thursday and Saturday? => 4 events from Thursday 11 to Saturday 13
+        "#,
+    )
+    .await;
+    assert_eq!(app.writes().await, 0);
+}
+
+#[tokio::test]
+async fn a_change_of_time_makes_no_second_event() {
+    let app = converse(
+        r#"
+        Schedule a meeting with Al tomorrow at 2pm and a call with Bo at 4pm => "Call with Bo" on Thursday 11, 4:00 PM
+        make it Friday => now "Call with Bo" on Friday 12, 4:00 PM
+        make my meeting with Al 30 minutes => now "Meeting with Al" on Thursday 11, 2:00 PM to 2:30 PM
+        make my meeting tomorrow 30 minutes => did not understand
+        put it on my calendar tomorrow at 5 => did not understand
+        Move the dentist appointment to next week => When exactly should I move it to?
+        March 16 => now "Dentist appointment" on Tuesday 16, 8:00 AM
+        "#,
+    )
+    .await;
+    assert_eq!(app.sql("SELECT title FROM assistant_events").await.len(), 7);
+}
+
+#[tokio::test]
+async fn a_title_keeps_its_words_and_is_found_by_them() {
+    converse(
+        r#"
+        Add a task to prepare for Friday => "prepare for Friday" (due Friday 12)
+        Add a task to watch USA Today => "watch USA Today"
+        Add a task to split the bill 1/2 => "split the bill 1/2".
+        Add an urgent task to call Bo tomorrow => "call Bo (urgent)" (due Thursday 11)
+        Good morning, list out my tasks due by Friday => 4 open tasks
+        Show tasks due before Friday => 2 open tasks
+        Show my overdue tasks => no open tasks due by 2027-03-09
+        Add a task to review draft => Added
+        Add a task to write first draft => Added
+        Complete first draft => "write first draft" as complete
+        Add a task to get up => Added
+        Mark get up as done => "get up" as complete
+        Find my second oldest task and mark it complete => did not understand
+        Book Sunday brunch planning on Friday at 2pm => Scheduled
+        Delete Sunday brunch planning => Delete "Sunday brunch planning" on Friday 12
+        "#,
+    )
+    .await;
+}
+
+#[tokio::test]
+async fn the_object_of_a_delete_is_read_whole() {
+    converse(
+        r#"
+        Remove John from my meeting => did not understand
+        Delete my meeting with John and An => found no event
+        Delete my meeting with John and my lunch with Priya => - Delete "Lunch with Priya"
+        Schedule a meeting with John on Friday at 2pm => Scheduled
+        Delete my meeting with John => 2 match
+        delete the Friday one => Delete "Meeting with John" on Friday 12
+        Delete my meeting with John => 2 match
+        the morning one => Delete "Meeting with John" on Thursday 11
+        Delete my meeting with John => 2 match
+        10 => Delete "Meeting with John" on Thursday 11
+        "#,
+    )
+    .await;
+}

@@ -103,3 +103,15 @@ async fn a_mail_cannot_drive_the_terminal() {
         assert!(!output.contains(|c: char| c.is_control() && c != '\n'), "{output:?}");
     }
 }
+
+#[tokio::test]
+async fn a_blank_argument_is_one_left_out() {
+    let app = App::on_sqlite().with_demo();
+    let tools = Tools::of(&app).await;
+    let event = tools.call("move", "update_event", json!({ "id": 3, "title": "", "start": "4pm", "duration": "" }));
+    assert_eq!(event.await.unwrap()["title"], "Meeting with John");
+    let task = tools.call("date", "update_task", json!({ "id": 1, "title": "", "due": "Friday" }));
+    assert_eq!(task.await.unwrap()["title"], "Renew passport");
+    let listed = tools.call("", "list_tasks", json!({ "query": "", "due": "", "limit": 0 })).await.unwrap();
+    assert_eq!(listed["tasks"].as_array().unwrap().len(), 3);
+}
