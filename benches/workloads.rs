@@ -2,6 +2,7 @@
 //!
 //! Usage: `cargo bench -q --bench workloads -- WORKLOAD STORE`. `docs/performance.md` describes both.
 
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
@@ -62,12 +63,14 @@ async fn count_up(storage: Option<Storage>) -> Result<Duration> {
 }
 
 async fn chat(storage: Option<Storage>) -> Result<Duration> {
-    let mut random = fastrand::Rng::with_seed(1);
-    let texts: Arc<[String]> = (0..CHAT_STEPS).map(|_| (0..1024).map(|_| random.lowercase()).collect()).collect();
-    let script = texts.clone();
-    let speak = move |chat: Arc<Chat>| {
-        let message = Message { role: "assistant".into(), content: script[chat.messages.len()].clone() };
-        async { Ok(Chat::update().push_messages(message)) }
+    static TEXTS: LazyLock<Vec<String>> = LazyLock::new(|| {
+        let mut random = fastrand::Rng::with_seed(1);
+        (0..CHAT_STEPS).map(|_| (0..1024).map(|_| random.lowercase()).collect()).collect()
+    });
+    let texts = &*TEXTS;
+    let speak = async move |chat: Arc<Chat>| {
+        Ok(Chat::update()
+            .push_messages(Message { role: "assistant".into(), content: texts[chat.messages.len()].clone() }))
     };
     let graph =
         StateGraph::<Chat>::new("chat").add_node("speak", speak).add_edge(START, "speak").add_conditional_edges(

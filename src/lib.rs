@@ -1,4 +1,16 @@
-//! Durable state graphs.
+//! Durable state graphs: a typed state flows through nodes, stops at gates for a person, and resumes by thread id.
+//!
+//! Derive [`State`](trait@State), build a [`StateGraph`], give the [`Graph`] a checkpointer, and run it on a [`Thread`].
+//! A node's [`Ctx`] records steps, asks questions and waits. A [`Worker`] carries on whatever is due.
+//!
+//! | feature | what it adds |
+//! |---|---|
+//! | `sqlite` (default) | the SQLite checkpointer |
+//! | `postgres` | the Postgres checkpointer |
+//! | `encryption` | encryption at rest |
+//! | `nodes` | models, tools and the plan-confirm-execute nodes |
+//! | `providers` | `nodes`, with a client for OpenAI, Anthropic, Gemini and Ollama |
+//! | `conformance` | the test suite for a checkpointer of your own |
 
 #[cfg(any(feature = "sqlite", feature = "postgres", feature = "conformance"))]
 pub use throughline_checkpoint as checkpoint;
@@ -13,3 +25,13 @@ pub mod prelude {
     #[cfg(any(feature = "sqlite", feature = "postgres"))]
     pub use crate::checkpoint;
 }
+
+/// The manual's examples are tests.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/graphs.md")]
+#[doc = include_str!("../docs/pauses.md")]
+#[doc = include_str!("../docs/threads.md")]
+#[doc = include_str!("../docs/workers.md")]
+#[doc = include_str!("../docs/operations.md")]
+struct Manual;

@@ -179,7 +179,11 @@ impl Assistant {
         };
         let messages = dropped.iter().map(Message::assistant).chain([Message::user(message)]);
         let call = self.thread.invoke(Chat::update().extend_messages(messages));
-        let call = if dropped.is_some() { call.supersede() } else { call };
+        let call = match &state.pause {
+            Some(pause) => call.supersede_pause(pause.id()),
+            None if dropped.is_some() => call.supersede(),
+            None => call,
+        };
         let outcome = follow(call, turn).await;
         // A call that found the thread busy has dropped nothing.
         if outcome.as_ref().err().is_none_or(|error| error.kind() == ErrorKind::Failed) {

@@ -31,12 +31,10 @@ impl Store {
                 let postgres = Postgres::connect(location).await?;
                 (Db::Postgres(postgres.pool().clone()), postgres.into())
             }
-            None | Some("sqlite") if !is_mistyped_postgres(location) => {
+            _ => {
                 let sqlite = Sqlite::open(location).await?;
                 (Db::Sqlite(sqlite.pool().clone()), sqlite.into())
             }
-            // Taken for a path, it would be quoted in an error, password and all.
-            _ => return Err("the database must be a file's path or a postgres:// URL".into()),
         };
         db.create_tables().await.map_err(|error| format!("cannot create the assistant's tables: {error}"))?;
         Ok(Self { storage: storage.with_lease(LEASE), desk: Desk { db, clock } })
@@ -56,10 +54,4 @@ impl Store {
     pub async fn close(self) {
         self.storage.close().await;
     }
-}
-
-/// A URL that lacks a slash, or libpq's `host=… password=…` form.
-fn is_mistyped_postgres(location: &str) -> bool {
-    let location = location.to_ascii_lowercase();
-    location.starts_with("postgres:") || location.starts_with("postgresql:") || location.contains("password=")
 }

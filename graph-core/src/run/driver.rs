@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use tokio::time::{Instant, timeout_at};
-use tracing::{Instrument, debug_span};
+use tracing::{Instrument, Span, info_span};
 
-use super::Place;
 use super::parallel::Batch;
 use super::task::{Ending, Job, is_the_nodes_own};
+use super::{Place, is_traced};
 use crate::events::Happening;
 use crate::log::{Cancel, Path};
 use crate::machine::{Machine, Next};
@@ -87,15 +87,12 @@ impl<S: State> Driver<'_, S> {
                 return Ok(Halt::Waiting);
             }
             let step = self.machine.taken + 1;
-            let span = debug_span!("step", step);
-            match self.deadline.filter(|_| self.machine.plan.rules.on_timeout.is_none()) {
-                None if span.is_disabled() => self.run_tasks().await?,
-                None => Box::pin(self.run_tasks().instrument(span.clone())).await?,
-                Some(deadline) => match Box::pin(timeout_at(deadline, self.run_tasks().instrument(span.clone()))).await
-                {
-                    Ok(ran) => ran?,
-                    Err(_) => self.waiting = true,
-                },
+            let span = is_traced().then(|| info_span!("step", step));
+            match (span, self.deadline.filter(|_| self.machine.plan.rules.on_timeout.is_none())) {
+                (None, None) => self.run_tasks().await?,
+                (span, deadline) => {
+                    Box::pin(self.run_tasks_until(deadline).instrument(span.unwrap_or_else(Span::none))).await?
+                }
             }
             if let Some((_, error)) = self.failure.take() {
                 return Err(error);
@@ -141,6 +138,13 @@ impl<S: State> Driver<'_, S> {
         self.deadline = None;
         self.machine.heed().inspect_err(|_| self.spoilt = true)?;
         self.write()
+    }
+
+    async fn run_tasks_until(&mut self, deadline: Option<Instant>) -> Result<(), Error> {
+        let Some(deadline) = deadline else { return self.run_tasks().await };
+        let ran = timeout_at(deadline, self.run_tasks()).await;
+        self.waiting |= ran.is_err();
+        ran.unwrap_or(Ok(()))
     }
 
     async fn run_tasks(&mut self) -> Result<(), Error> {

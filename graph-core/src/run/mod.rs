@@ -12,3 +12,9 @@ pub use journal::Durability;
 pub(crate) use journal::{Journal, Ledger};
 pub(crate) use owner::{Owner, end_for, outcome};
 pub(crate) use place::{Place, task_over};
+
+/// A span that nobody wants still costs a fifth of a bare step once some crate turns on tracing's `log` feature.
+#[inline]
+fn is_traced() -> bool {
+    tracing::level_filters::LevelFilter::current() >= tracing::Level::INFO
+}

@@ -10,7 +10,7 @@ use futures_util::future::BoxFuture;
 use tokio::time::Sleep;
 use tracing::{Instrument, info_span};
 
-use super::Place;
+use super::{Place, is_traced};
 use crate::ctx::Scope;
 use crate::error::{error, guard};
 use crate::events::Happening;
@@ -48,16 +48,11 @@ impl<S: State> Job<'_, S> {
     }
 
     pub(super) async fn run(&self) -> Ending<S> {
-        let span = info_span!("node", node = self.node().name.as_str());
-        if self.node().is_plain()
-            && !self.place.is_watched()
-            && span.is_disabled()
-            && self.place.run.journal.has_lease()
-        {
+        if self.node().is_plain() && !self.place.is_watched() && !is_traced() && self.place.run.journal.has_lease() {
             return self.attempt(1).await;
         }
         // Boxed, so that the usual task's future stays small.
-        Box::pin(self.run_in_full().instrument(span)).await
+        Box::pin(self.run_in_full().instrument(info_span!("node", node = self.node().name.as_str()))).await
     }
 
     async fn run_in_full(&self) -> Ending<S> {
