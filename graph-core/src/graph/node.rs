@@ -52,16 +52,19 @@ pub trait Node<S: State, I = Arc<S>>: Send + Sync + 'static {
 )]
 pub trait IntoNode<S: State, I, D, Form>: Send + Sync + 'static {
     #[doc(hidden)]
-    fn start<'a>(&'a self, input: I, ctx: Ctx, deps: &Arc<D>) -> BoxFuture<'a, Result<Command<S>>>;
+    fn start<'a>(&'a self, input: I, ctx: MakeCtx<'_>, deps: &Arc<D>) -> BoxFuture<'a, Result<Command<S>>>;
 }
+
+/// A context is made only for a node that takes one.
+type MakeCtx<'a> = &'a mut dyn FnMut() -> Ctx;
 
 #[doc(hidden)]
 pub enum Struct {}
 
 #[diagnostic::do_not_recommend]
 impl<S: State, I: 'static, D, N: Node<S, I>> IntoNode<S, I, D, Struct> for N {
-    fn start<'a>(&'a self, input: I, ctx: Ctx, _: &Arc<D>) -> BoxFuture<'a, Result<Command<S>>> {
-        Box::pin(self.run(input, ctx))
+    fn start<'a>(&'a self, input: I, ctx: MakeCtx<'_>, _: &Arc<D>) -> BoxFuture<'a, Result<Command<S>>> {
+        Box::pin(self.run(input, ctx()))
     }
 }
 
@@ -76,7 +79,7 @@ macro_rules! function_nodes {
         {
             #[inline]
             #[allow(unused_variables)]
-            fn start<'a>(&'a self, $input: I, $ctx: Ctx, $deps: &Arc<D>) -> BoxFuture<'a, Result<Command<S>>> {
+            fn start<'a>(&'a self, $input: I, $ctx: MakeCtx<'_>, $deps: &Arc<D>) -> BoxFuture<'a, Result<Command<S>>> {
                 Box::pin(futures_util::FutureExt::map(self.clone()($($argument),*), |result| result.map(Into::into)))
             }
         }
@@ -86,13 +89,14 @@ macro_rules! function_nodes {
 function_nodes! { |input, ctx, deps|
     () => ();
     (I) => (input);
-    (I, Ctx) => (input, ctx);
-    (I, Ctx, Arc<D>) => (input, ctx, deps.clone());
+    (I, Ctx) => (input, ctx());
+    (I, Ctx, Arc<D>) => (input, ctx(), deps.clone());
 }
 
 /// A node with its types erased.
 pub(crate) trait Runner<S: State>: Send + Sync {
-    fn start(&self, state: &Arc<S>, input: Option<&dyn Payload>, ctx: Ctx) -> BoxFuture<'_, Result<Command<S>>>;
+    fn start(&self, state: &Arc<S>, input: Option<&dyn Payload>, ctx: MakeCtx<'_>)
+    -> BoxFuture<'_, Result<Command<S>>>;
 }
 
 /// A node with its dependencies. `select` picks its input from the state and the task's payload.
@@ -108,7 +112,12 @@ where
     N: IntoNode<S, I, D, Form>,
     Select: Fn(&Arc<S>, Option<&dyn Payload>) -> I + Send + Sync,
 {
-    fn start(&self, state: &Arc<S>, input: Option<&dyn Payload>, ctx: Ctx) -> BoxFuture<'_, Result<Command<S>>> {
+    fn start(
+        &self,
+        state: &Arc<S>,
+        input: Option<&dyn Payload>,
+        ctx: MakeCtx<'_>,
+    ) -> BoxFuture<'_, Result<Command<S>>> {
         self.node.start((self.select)(state, input), ctx, &self.deps)
     }
 }

@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use super::gates::Fired;
-use super::routing::Routes;
 use super::{Machine, Task, combine};
-use crate::log::{Record, Source, Standing, Step};
+use crate::log::{Record, Source, Standing};
 use crate::{Cause, Error, ErrorKind, Name, State, Timeout};
 
 impl<S: State> Machine<S> {
@@ -60,19 +59,21 @@ impl<S: State> Machine<S> {
 
     /// Merges the tasks that have finished, drops all other pending work, and goes to `targets`.
     fn divert(&mut self, targets: Vec<(Name, Cause)>) -> Result<(), Error> {
-        let (mut step, mut update) = (Step { source: Source::Diversion, ..Step::default() }, S::update());
+        self.draft.source = Source::Diversion;
+        let mut update = S::update();
         for (task, result) in self.tasks.iter().zip(&mut self.results) {
             if let Some(result) = result {
                 combine(&self.plan, &self.tasks, task, &mut update, &mut result.update)?;
             }
         }
-        self.merge(&mut update, &mut step.results)?;
+        self.merge(&mut update)?;
         self.joins.clear();
         self.deferred.clear();
         let task = |(target, cause): (Name, Cause)| {
             Some(Task { node: self.plan.find(&target)?, input: None, cause: Some(Arc::new(cause)) })
         };
-        self.advance(Routes::reusing(targets.into_iter().filter_map(task).collect()), step)
+        self.routes.tasks = targets.into_iter().filter_map(task).collect();
+        self.advance()
     }
 }
 

@@ -45,8 +45,9 @@ pub(crate) struct Machine<S: State> {
     pub(crate) interrupt: Option<Cause>,
     /// `None` when nobody keeps records, so that none are made.
     records: Option<Vec<Record>>,
-    /// The last step's task list, kept for its allocation.
-    spare: Vec<Task>,
+    /// The next step and its record while they are worked out. Keeping them here saves building both for each step.
+    routes: Routes,
+    draft: Step,
 }
 
 #[derive(Clone)]
@@ -83,7 +84,7 @@ pub(crate) enum Next {
 impl<S: State> Machine<S> {
     /// A machine with nothing pending, whose next step has the number `step`.
     pub(crate) fn new(plan: Arc<Plan<S>>, path: Path, state: S, step: u64, recording: bool) -> Self {
-        let (ran, tasks, results, joins, deferred, handoff, deadline, interrupt, spare) = Default::default();
+        let (ran, tasks, results, joins, deferred, handoff, deadline, interrupt, routes, draft) = Default::default();
         let (state, records) = (Arc::new(state), recording.then(Vec::new));
         Self {
             plan,
@@ -101,7 +102,8 @@ impl<S: State> Machine<S> {
             deadline,
             interrupt,
             records,
-            spare,
+            routes,
+            draft,
         }
     }
 
@@ -145,12 +147,12 @@ impl<S: State> Machine<S> {
         self.supply(Some(id), update, Step { source: Source::EditAs(node.into()), ..Step::default() })
     }
 
-    fn supply(&mut self, node: Option<NodeId>, mut update: S::Update, mut step: Step) -> Result<(), Error> {
-        step.writes = if self.records.is_some() { codec::encode::<S>(&mut update)? } else { Vec::new() };
-        self.merge(&mut update, &mut step.results)?;
-        let mut routes = Routes::default();
-        routes.follow(&self.plan, node, &self.state, None)?;
-        self.advance(routes, step)
+    fn supply(&mut self, node: Option<NodeId>, mut update: S::Update, step: Step) -> Result<(), Error> {
+        let writes = if self.records.is_some() { codec::encode::<S>(&mut update)? } else { Vec::new() };
+        self.draft = Step { writes, ..step };
+        self.merge(&mut update)?;
+        self.routes.follow(&self.plan, node, &self.state, None)?;
+        self.advance()
     }
 
     /// Decides whether the pending step may run.
@@ -234,25 +236,23 @@ impl<S: State> Machine<S> {
     /// Merges the results, all of which are in, and works out the next step.
     #[inline]
     pub(crate) fn close(&mut self) -> Result<(), Error> {
-        let mut routes = Routes::reusing(mem::take(&mut self.spare));
-        let mut step = Step::default();
         if let [slot] = self.results.as_mut_slice() {
             // A lone task's routers can read the merged state, which saves an undo.
             let TaskResult { mut update, detour } = slot.take().expect("the task has finished");
             let node = self.tasks[0].node;
-            self.merge(&mut update, &mut step.results).map_err(|error| error.in_node(self.plan.name_of(node)))?;
-            routes.leave(&self.plan, node, detour, &self.state)?;
+            self.merge(&mut update).map_err(|error| error.in_node(self.plan.name_of(node)))?;
+            self.routes.leave(&self.plan, node, detour, &self.state)?;
         } else {
-            let mut update = self.route_parallel(&mut routes)?;
-            self.merge(&mut update, &mut step.results)?;
+            let mut update = self.route_parallel()?;
+            self.merge(&mut update)?;
         }
         self.taken += 1;
-        self.advance(routes, step)
+        self.advance()
     }
 
     /// Routes each task on its own update, and combines the updates in order.
-    fn route_parallel(&mut self, routes: &mut Routes) -> Result<S::Update, Error> {
-        let (plan, state) = (&*self.plan, Arc::make_mut(&mut self.state));
+    fn route_parallel(&mut self) -> Result<S::Update, Error> {
+        let (plan, state, routes) = (&*self.plan, Arc::make_mut(&mut self.state), &mut self.routes);
         let mut combined = S::update();
         for (task, slot) in self.tasks.iter().zip(&mut self.results) {
             let TaskResult { mut update, detour } = slot.take().expect("every task has finished");
@@ -269,29 +269,34 @@ impl<S: State> Machine<S> {
     }
 
     #[inline]
-    fn merge(&mut self, update: &mut S::Update, results: &mut Vec<Write>) -> Result<(), Error> {
-        merge::apply(Arc::make_mut(&mut self.state), update, self.records.is_some().then_some(results))
+    fn merge(&mut self, update: &mut S::Update) -> Result<(), Error> {
+        merge::apply(Arc::make_mut(&mut self.state), update, self.records.is_some().then_some(&mut self.draft.results))
     }
 
-    /// Makes `routes` the pending step.
+    /// Makes the routes the pending step.
     #[inline]
-    fn advance(&mut self, mut routes: Routes, mut step: Step) -> Result<(), Error> {
-        self.schedule(&mut routes, &mut step);
-        limits::check("the number of tasks in one step", routes.tasks.len(), limits::TASKS_IN_A_STEP)?;
+    fn advance(&mut self) -> Result<(), Error> {
+        self.schedule();
+        limits::check("the number of tasks in one step", self.routes.tasks.len(), limits::TASKS_IN_A_STEP)?;
         if self.plan.has_gates {
             self.ran.clear();
-            self.ran.extend(self.tasks.iter().filter(|_| step.source.is_tasks()).map(|task| task.node));
+            self.ran.extend(self.tasks.iter().filter(|_| self.draft.source.is_tasks()).map(|task| task.node));
         }
-        self.spare = mem::replace(&mut self.tasks, routes.tasks);
-        self.spare.clear();
-        self.results.clear();
-        self.results.resize_with(self.tasks.len(), || None);
-        (self.fired, self.handoff) = (None, routes.handoff);
+        mem::swap(&mut self.tasks, &mut self.routes.tasks);
+        self.routes.tasks.clear();
+        // Every slot has been emptied, and most steps are as wide as the last.
+        if self.results.len() != self.tasks.len() || !self.draft.source.is_tasks() {
+            self.results.clear();
+            self.results.resize_with(self.tasks.len(), || None);
+        }
+        self.fired = None;
         self.step += 1;
         if let Some(records) = &mut self.records {
-            step.next = restore::describe(&self.plan, &mut self.tasks)?;
-            (step.path, step.handoff) = (self.path.clone(), self.handoff.clone());
-            records.push(Record::Step(step));
+            let (path, handoff) = (self.path.clone(), self.handoff.clone());
+            let next = restore::describe(&self.plan, &mut self.tasks)?;
+            records.push(Record::Step(Step { path, handoff, next, ..mem::take(&mut self.draft) }));
+        } else if !(self.draft.source.is_tasks() && self.draft.mark.is_empty() && self.draft.unmark.is_empty()) {
+            self.draft = Step::default();
         }
         Ok(())
     }

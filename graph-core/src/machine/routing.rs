@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::{Detour, Machine, Task};
 use crate::error::{error, guard};
 use crate::graph::plan::{Exits, NodeId, Plan};
-use crate::log::{Mark, Step};
+use crate::log::Mark;
 use crate::name::listed;
 use crate::{Cause, END, Error, Name, Route, START, State, Target};
 
@@ -17,15 +17,10 @@ pub(super) struct Routes {
     pub(super) tasks: Vec<Task>,
     /// Joins, each with a source that has reached it.
     arrivals: Vec<(usize, NodeId)>,
-    pub(super) handoff: Vec<Name>,
+    handoff: Vec<Name>,
 }
 
 impl Routes {
-    #[inline]
-    pub(super) fn reusing(tasks: Vec<Task>) -> Self {
-        Self { tasks, ..Self::default() }
-    }
-
     /// Leaves a finished task, by its goto or else by its edges.
     #[inline]
     pub(super) fn leave<S: State>(
@@ -118,13 +113,15 @@ fn invalid<S: State>(plan: &Plan<S>, target: &Target, found: Option<NodeId>, dec
 }
 
 impl<S: State> Machine<S> {
-    /// Settles which of `routes` run next, in their merge order, and notes in `step` what is left waiting.
+    /// Settles which of the routes run next, in their merge order, and notes what is left waiting.
     #[inline]
-    pub(super) fn schedule(&mut self, routes: &mut Routes, step: &mut Step) {
-        if !self.joins.is_empty() || !routes.arrivals.is_empty() {
-            self.count_joins(routes, step);
+    pub(super) fn schedule(&mut self) {
+        if !self.joins.is_empty() || !self.routes.arrivals.is_empty() {
+            self.count_joins();
         }
+        let routes = &mut self.routes;
         if !routes.handoff.is_empty() {
+            self.handoff = mem::take(&mut routes.handoff);
             return routes.tasks.clear();
         }
         if routes.tasks.len() > 1 {
@@ -135,12 +132,12 @@ impl<S: State> Machine<S> {
             routes.tasks.dedup_by(|task, kept| task.input.is_none() && task.node == kept.node);
         }
         if !self.deferred.is_empty() || routes.tasks.iter().any(|task| self.plan.nodes[task.node].deferred) {
-            self.defer(&mut routes.tasks, step);
+            self.defer();
         }
     }
 
-    fn count_joins(&mut self, routes: &mut Routes, step: &mut Step) {
-        let plan = &*self.plan;
+    fn count_joins(&mut self) {
+        let (plan, routes, step) = (&*self.plan, &mut self.routes, &mut self.draft);
         let mark = |join: usize, from: NodeId| {
             let join = &plan.joins[join];
             Mark::Join { to: plan.name_of(join.to).clone(), nth: join.nth, from: plan.name_of(from).clone() }
@@ -161,8 +158,8 @@ impl<S: State> Machine<S> {
         }
     }
 
-    fn defer(&mut self, tasks: &mut Vec<Task>, step: &mut Step) {
-        let plan = &*self.plan;
+    fn defer(&mut self) {
+        let (plan, tasks, step) = (&*self.plan, &mut self.routes.tasks, &mut self.draft);
         let mark = |node: NodeId, cause: &Option<Arc<Cause>>| Mark::Deferred {
             node: plan.name_of(node).clone(),
             cause: cause.as_deref().cloned(),

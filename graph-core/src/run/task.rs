@@ -140,21 +140,21 @@ impl<S: State> Job<'_, S> {
 
     async fn attempt(&self, attempt: u32) -> Ending<S> {
         let node = self.node();
-        let scope = Closing(Arc::new(Scope::new(self.place, node, self.task, (self.step, self.index), attempt)));
-        let start = || node.runner.start(self.state, self.task.input.as_deref(), Ctx::new(scope.0.clone()));
-        let ending = match guard("it", start) {
+        let new_scope = || Arc::new(Scope::new(self.place, node, self.task, (self.step, self.index), attempt));
+        let mut scope = Closing(None);
+        let mut ctx = || Ctx::new(scope.0.insert(new_scope()).clone());
+        let ending = match guard("it", || node.runner.start(self.state, self.task.input.as_deref(), &mut ctx)) {
             Ok(work) => {
                 let timeout = node.policy.timeout.map(|limit| (limit, Box::pin(tokio::time::sleep(limit))));
-                Attempt { work, scope: &scope.0, timeout }.await
+                Attempt { work, scope: scope.0.as_deref(), timeout }.await
             }
             Err(panic) => Ending::Failed(panic),
         };
-        scope.close();
-        if self.place.run.journal.has_memos() {
-            conclude(&scope.0, ending).unwrap_or_else(Ending::Failed)
-        } else {
-            ending
+        let scope = scope.close();
+        if !self.place.run.journal.has_memos() {
+            return ending;
         }
+        conclude(&scope.unwrap_or_else(new_scope), ending).unwrap_or_else(Ending::Failed)
     }
 
     fn handle(&self, error: Error) -> Result<Ending<S>, Error> {
@@ -170,14 +170,16 @@ impl<S: State> Job<'_, S> {
 }
 
 /// Closes the scope however the attempt ends, so that nothing which the node left running can write to the log.
-struct Closing(Arc<Scope>);
+struct Closing(Option<Arc<Scope>>);
 
 impl Closing {
     #[inline]
-    fn close(&self) {
-        if Arc::strong_count(&self.0) > 1 {
-            self.0.close();
+    fn close(&mut self) -> Option<Arc<Scope>> {
+        let scope = self.0.take()?;
+        if Arc::strong_count(&scope) > 1 {
+            scope.close();
         }
+        Some(scope)
     }
 }
 
@@ -191,7 +193,7 @@ impl Drop for Closing {
 /// Polls a node until it returns, panics, has nothing to do but wait, or runs out of time.
 struct Attempt<'a, S: State> {
     work: BoxFuture<'a, crate::Result<Command<S>>>,
-    scope: &'a Scope,
+    scope: Option<&'a Scope>,
     timeout: Option<(Duration, Pin<Box<Sleep>>)>,
 }
 
@@ -204,7 +206,7 @@ impl<S: State> Future for Attempt<'_, S> {
             Ok(Poll::Ready(Ok(command))) => Ending::Finished(command, None),
             Ok(Poll::Ready(Err(error))) => Ending::Failed(Error::from_user(error)),
             Err(panic) => Ending::Failed(panic),
-            Ok(Poll::Pending) if self.scope.is_suspended(cx.waker()) => Ending::Waiting,
+            Ok(Poll::Pending) if self.scope.is_some_and(|scope| scope.is_suspended(cx.waker())) => Ending::Waiting,
             Ok(Poll::Pending) => {
                 let Some((limit, timer)) = &mut self.timeout else { return Poll::Pending };
                 ready!(timer.as_mut().poll(cx));
