@@ -10,7 +10,7 @@ use throughline_core::storage::{Append, Fence};
 use throughline_core::{Error, ErrorKind, Name};
 
 use crate::SqlStore;
-use crate::sql::dialect::{Columns, Dialect, SCHEMA_VERSION, check_version};
+use crate::sql::dialect::{Columns, Dialect, Locks, SCHEMA_VERSION, check_version};
 use crate::sql::statements::{Tables, held};
 
 /// Keeps threads in Postgres. It holds no transaction or lock across a node, so it works through a transaction pooler.
@@ -22,6 +22,8 @@ pub type Postgres = SqlStore<sqlx::Postgres>;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// The advisory lock under which tables are created: "thrghlin" in ASCII. It ends with its transaction.
 const SETUP_LOCK: i64 = 0x7468_7267_686c_696e;
+
+const LOCK_TIMEOUT: &str = "55P03";
 
 impl Postgres {
     /// Connects to a `postgres://` URL, and creates the tables in its current schema if they are missing.
@@ -132,9 +134,9 @@ fn create_tables(Tables { threads, log, inbox, keyed, schema }: &Tables) -> Stri
 }
 
 /// The statement for a batch, with only the parts that it needs, since Postgres sets up each part on every run.
-fn append_statement(Tables { threads, log, inbox, .. }: &Tables, rows: &[Columns<'_>]) -> String {
+fn append_statement(Tables { threads, log, inbox, .. }: &Tables, rows: &[Columns<'_>], locks: Locks) -> String {
     let (now, held) = (sqlx::Postgres::NOW, held::<sqlx::Postgres>());
-    let types = ["text", "text", "int8", "int8", "int8", "bool", "text", "int8", "int8", "text", "text", "bytea"];
+    let types = ["text", "text", "int8", "int8", "int8", "bool", "text", "int8", "int8", "text", "int8", "bytea"];
     let parameters =
         |cast: fn(usize, &str) -> String| (1..).zip(types).map(|(n, ty)| cast(n, ty)).collect::<Vec<_>>().join(", ");
     let source = match rows {
@@ -158,12 +160,14 @@ fn append_statement(Tables { threads, log, inbox, .. }: &Tables, rows: &[Columns
         ));
     }
     let consumes = rows.iter().any(|row| row.consume.is_some());
-    let letters =
-        |thread: &str| format!("i.thread = {thread} AND i.body IS NOT NULL AND a.consume::jsonb @> to_jsonb(i.id)");
+    let letters = |thread: &str| format!("i.thread = {thread} AND i.body IS NOT NULL AND i.id <= a.consume");
     if rows.iter().any(|row| row.after_fence != 0) {
         let count = format!("t.mail - (SELECT count(*) FROM {inbox} i WHERE {})", letters("t.number"));
         let mail = if consumes { &count } else { "t.mail" };
         let indexed = if rows.len() == 1 { "" } else { "AND t.id = ANY ((SELECT $1)::text[])" };
+        // Set inside the statement, so that it ends with it and holds through a pooler.
+        let impatient = "AND (SELECT set_config('lock_timeout', '50ms', true)) IS NOT NULL";
+        let impatient = if locks == Locks::GiveWay { impatient } else { "" };
         written.push("SELECT * FROM moved");
         parts.push(format!(
             "moved AS (
@@ -172,7 +176,7 @@ fn append_statement(Tables { threads, log, inbox, .. }: &Tables, rows: &[Columns
                     wake_at = CASE WHEN {mail} > 0 THEN 0 ELSE a.wake_at END,
                     metadata = coalesce(a.metadata, t.metadata), updated_at = {now}
                 FROM a WHERE t.id = a.thread {indexed} AND t.head = a.sequence - 1 AND t.fence = a.after_fence
-                    AND (t.fence = a.fence OR NOT {held})
+                    AND (t.fence = a.fence OR NOT {held}) {impatient}
                 RETURNING t.number, t.id, t.head, t.fence)"
         ));
     }
@@ -207,10 +211,14 @@ impl Dialect for sqlx::Postgres {
     }
 
     fn is_transient(error: &dyn DatabaseError) -> bool {
-        // Connection trouble, a serialisation failure, a deadlock, too many connections, and the server stopping,
-        // starting or ending an idle session.
-        let transient = ["08", "40001", "40P01", "53300", "57P01", "57P02", "57P03", "57P05"];
+        // Connection trouble, a server that has become a standby, a serialisation failure, a deadlock, too many
+        // connections, a lock timeout, and the server stopping, starting or ending an idle session.
+        let transient = ["08", "25006", "40001", "40P01", "53300", LOCK_TIMEOUT, "57P01", "57P02", "57P03", "57P05"];
         error.code().is_some_and(|code| transient.iter().any(|class| code.starts_with(class)))
+    }
+
+    fn gave_way(error: &dyn DatabaseError) -> bool {
+        error.code().as_deref() == Some(LOCK_TIMEOUT)
     }
 
     async fn writer(pool: &PgPool) -> sqlx::Result<PgConnection> {
@@ -225,9 +233,14 @@ impl Dialect for sqlx::Postgres {
         pool.begin().await
     }
 
-    async fn write(connection: &mut PgConnection, tables: &Tables, batch: &[Append]) -> sqlx::Result<Vec<bool>> {
+    async fn write(
+        connection: &mut PgConnection,
+        tables: &Tables,
+        batch: &[Append],
+        locks: Locks,
+    ) -> sqlx::Result<Vec<bool>> {
         let rows: Vec<_> = batch.iter().map(Columns::from).collect();
-        let mut statement = query_as(AssertSqlSafe(append_statement(tables, &rows)));
+        let mut statement = query_as(AssertSqlSafe(append_statement(tables, &rows, locks)));
         macro_rules! bind {
             ($($column:ident),+) => {$(
                 statement = match rows.as_slice() {
@@ -246,14 +259,15 @@ impl Dialect for sqlx::Postgres {
         Tables { threads, .. }: &Tables,
         leases: &[(Name, Fence)],
         millis: i64,
-    ) -> sqlx::Result<Vec<(i64, i64)>> {
+    ) -> sqlx::Result<Vec<(i64, Option<i64>)>> {
         // Skipping locked rows rules out a deadlock with a batch of appends, which renews those rows itself.
         let mine =
             format!("FROM {threads} WHERE lease_until IS NOT NULL AND (id, fence) IN (SELECT * FROM unnest($2, $3))");
         let statement = format!(
             "WITH renewed AS (
-                UPDATE {threads} SET lease_until = {} + $1 WHERE id IN (SELECT id {mine} FOR UPDATE SKIP LOCKED))
-             SELECT fence, mail {mine}",
+                UPDATE {threads} SET lease_until = {} + $1 WHERE id IN (SELECT id {mine} FOR UPDATE SKIP LOCKED)
+                RETURNING id)
+             SELECT fence, CASE WHEN id IN (SELECT id FROM renewed) THEN mail END {mine}",
             Self::NOW
         );
         let (ids, fences): (Vec<_>, Vec<_>) = leases.iter().map(|(id, fence)| (id.as_str(), fence.0)).unzip();

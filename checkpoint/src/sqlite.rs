@@ -13,7 +13,7 @@ use throughline_core::storage::{Append, Fence};
 use throughline_core::{Error, ErrorKind, Name};
 
 use crate::SqlStore;
-use crate::sql::dialect::{Columns, Dialect, SCHEMA_VERSION, check_version};
+use crate::sql::dialect::{Columns, Dialect, Locks, SCHEMA_VERSION, check_version};
 use crate::sql::statements::{Tables, held};
 
 /// Keeps threads in a SQLite file, in WAL mode with `synchronous=FULL`. Processes on one machine can share it.
@@ -25,12 +25,12 @@ const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 const SQLITE_CONSTRAINT_TRIGGER: &str = "1811";
 
 /// A log row's id is its thread's number times 2^32 plus its sequence. That keeps a thread's entries together and needs
-/// no index, so a step dirties two pages.
+/// no index, so a step dirties two pages. Threads are kept in the order of their ids, so a listing reads few.
 const TABLES: &str = "
     CREATE TABLE throughline_schema (version INTEGER NOT NULL);
     CREATE TABLE throughline_threads (
-        number INTEGER PRIMARY KEY CHECK (number < 2147483648),
-        id TEXT NOT NULL UNIQUE,
+        id TEXT PRIMARY KEY,
+        number INTEGER NOT NULL UNIQUE CHECK (number < 2147483648),
         graph TEXT NOT NULL,
         head INTEGER NOT NULL CHECK (head < 4294967296),
         base INTEGER NOT NULL,
@@ -42,7 +42,7 @@ const TABLES: &str = "
         created_at INTEGER NOT NULL,
         updated_at INTEGER NOT NULL,
         metadata TEXT NOT NULL DEFAULT '{}'
-    );
+    ) WITHOUT ROWID;
     CREATE INDEX throughline_threads_status ON throughline_threads (status, id);
     CREATE INDEX throughline_threads_wake ON throughline_threads (wake_at) WHERE wake_at IS NOT NULL;
     CREATE TABLE throughline_log (id INTEGER PRIMARY KEY, fence INTEGER NOT NULL, snapshot INTEGER NOT NULL, body BLOB NOT NULL);
@@ -58,7 +58,8 @@ impl Sqlite {
     /// [`from_pool`](Self::from_pool).
     pub async fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
-        let name = format!("`{}`", path.display());
+        // A URL's options may hold a key.
+        let name = format!("`{}`", path.to_string_lossy().split('?').next().unwrap_or_default());
         let options = match path.to_str() {
             Some("" | ":memory:") => return Err(Error::new(ErrorKind::InvalidInput, "a SQLite database needs a path")),
             Some(url) if url.starts_with("sqlite:") => url.parse().map_err(|cause| cannot_open(&name, cause))?,
@@ -160,8 +161,7 @@ fn cannot_open(name: &str, cause: sqlx::Error) -> Error {
 fn append_view() -> String {
     let (now, held) = (sqlx::Sqlite::NOW, held::<sqlx::Sqlite>());
     let number = "(SELECT number FROM throughline_threads WHERE id = NEW.thread)";
-    let consumed =
-        format!("thread = {number} AND body IS NOT NULL AND id IN (SELECT value FROM json_each(NEW.consume))");
+    let consumed = format!("thread = {number} AND body IS NOT NULL AND id <= NEW.consume");
     // A trigger's body does not make SQLite reload a schema that was read before the tables existed. The SELECT does.
     format!(
         "SELECT 1 FROM throughline_threads WHERE FALSE;
@@ -169,8 +169,9 @@ fn append_view() -> String {
              (thread, graph, sequence, after_fence, fence, snapshot, status, lease, wake_at, metadata, consume, body)
              AS SELECT 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12;
          CREATE TEMP TRIGGER IF NOT EXISTS throughline_append INSTEAD OF INSERT ON throughline_append BEGIN
-             INSERT INTO throughline_threads (id, graph, head, base, fence, status, created_at, updated_at)
-                 SELECT NEW.thread, NEW.graph, NEW.sequence - 1, NEW.sequence, 0, NEW.status, {now}, {now}
+             INSERT INTO throughline_threads (id, number, graph, head, base, fence, status, created_at, updated_at)
+                 SELECT NEW.thread, (SELECT coalesce(max(number), 0) + 1 FROM throughline_threads), NEW.graph,
+                     NEW.sequence - 1, NEW.sequence, 0, NEW.status, {now}, {now}
                  WHERE NEW.after_fence = 0 ON CONFLICT DO NOTHING;
              UPDATE throughline_threads
                  SET head = NEW.sequence, base = iif(NEW.snapshot, NEW.sequence, base), fence = NEW.fence,
@@ -226,7 +227,12 @@ impl Dialect for sqlx::Sqlite {
         Ok(transaction)
     }
 
-    async fn write(connection: &mut SqliteConnection, _: &Tables, batch: &[Append]) -> sqlx::Result<Vec<bool>> {
+    async fn write(
+        connection: &mut SqliteConnection,
+        _: &Tables,
+        batch: &[Append],
+        _: Locks,
+    ) -> sqlx::Result<Vec<bool>> {
         let rows = vec!["(?,?,?,?,?,?,?,?,?,?,?,?)"; batch.len()].join(",");
         let mut statement = query(AssertSqlSafe(format!("INSERT INTO throughline_append VALUES {rows}")));
         for row in batch.iter().map(Columns::from) {
@@ -250,7 +256,7 @@ impl Dialect for sqlx::Sqlite {
         _: &Tables,
         leases: &[(Name, Fence)],
         millis: i64,
-    ) -> sqlx::Result<Vec<(i64, i64)>> {
+    ) -> sqlx::Result<Vec<(i64, Option<i64>)>> {
         let statement = format!(
             "UPDATE throughline_threads SET lease_until = {} + $1
              WHERE lease_until IS NOT NULL AND (id, fence) IN (SELECT value ->> 0, value ->> 1 FROM json_each($2))

@@ -82,6 +82,10 @@ impl Decision {
         self
     }
 
+    pub(crate) fn has_edit(&self) -> bool {
+        self.parts.iter().any(|part| part.edit.is_some())
+    }
+
     /// Checks the decisions against the thread and writes them. After an error the book must be thrown away.
     pub(crate) fn record(self, book: &mut Book) -> Result<(), Error> {
         if self.parts.is_empty() {

@@ -24,6 +24,8 @@ struct Details {
     message: String,
     thread: Option<Name>,
     node: Option<Name>,
+    /// It is how some whole run ended, so a node that passes it on is not speaking of its own run.
+    of_a_run: bool,
     source: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
@@ -92,7 +94,14 @@ pub enum ErrorKind {
 impl Error {
     /// Makes an error, for checkpointers and other extensions of the engine.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Box::new(Details { kind, message: message.into(), thread: None, node: None, source: None }))
+        Self(Box::new(Details {
+            kind,
+            message: message.into(),
+            thread: None,
+            node: None,
+            of_a_run: false,
+            source: None,
+        }))
     }
 
     /// Attaches the cause.
@@ -128,6 +137,11 @@ impl Error {
         self
     }
 
+    pub(crate) fn of_a_run(mut self) -> Self {
+        self.0.of_a_run = true;
+        self
+    }
+
     pub(crate) fn in_node(self, node: &Name) -> Self {
         let mut error = if self.0.node.is_some() { Self::new(self.kind(), "").caused_by(self) } else { self };
         error.0.node = Some(node.clone());
@@ -138,7 +152,7 @@ impl Error {
     /// thread's do not, or its `Busy` would pass for ours.
     pub(crate) fn from_user(error: BoxError) -> Self {
         match error.downcast::<Self>() {
-            Ok(own) if own.0.thread.is_none() => *own,
+            Ok(own) if own.0.thread.is_none() && !own.0.of_a_run => *own,
             Ok(foreign) => Self::new(ErrorKind::Failed, "").caused_by(*foreign),
             Err(other) => Self::new(ErrorKind::Failed, "").caused_by(other),
         }

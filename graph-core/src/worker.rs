@@ -154,8 +154,10 @@ impl<S: State> Service<S> {
             loop {
                 news.mark_unchanged();
                 self.taken.lock().retain(|_, until| until.is_none_or(|until| until > Instant::now()));
-                if let Err(error) = self.poll(&mut runs).await {
-                    tracing::warn!(%error, "a worker could not look for work");
+                match self.poll(&mut runs).await {
+                    Ok(true) => continue,
+                    Ok(false) => {}
+                    Err(error) => tracing::warn!(%error, "a worker could not look for work"),
                 }
                 _ = tokio::time::timeout(self.shift.poll_interval, news.changed()).await;
             }
@@ -164,36 +166,30 @@ impl<S: State> Service<S> {
         while runs.join_next().await.is_some() {}
     }
 
-    async fn poll(self: &Arc<Self>, runs: &mut JoinSet<()>) -> Result<(), Error> {
-        let (space, mut query) =
-            (starts(&self.graph.plan.name), Query::new().graph(&*self.graph.plan.name).due().limit(PAGE));
-        let (mut after_start, mut threads_left, mut starts_left) =
-            (String::new(), true, !self.graph.plan.rules.subscriptions.is_empty());
-        // A page of each in turn, so that neither backlog starves the other.
-        while threads_left || starts_left {
-            let mut work = HashSet::new();
-            if threads_left {
-                let page = self.storage.threads(&query).await?;
-                (threads_left, query.after) = (page.len() == PAGE as usize, page.last().map(|last| last.id.clone()));
-                work.extend(page.into_iter().map(|thread| (thread.id, None)));
-            }
-            if starts_left {
-                let page = self.storage.call(|store| store.scan(&space, &after_start, PAGE)).await?;
-                (starts_left, after_start) = (page.len() == PAGE as usize, page.last().cloned().unwrap_or_default().0);
-                work.extend(page.into_iter().map(|(id, delivery)| (id, Some(delivery))));
-            }
-            // A set's order differs between processes, so workers that share a database seldom reach for one thread.
-            for (id, delivery) in work {
-                if self.taken.lock().contains_key(&id) {
-                    continue;
-                }
-                let slot = self.shift.slots.clone().acquire_owned().await.expect("the semaphore is never closed");
-                while runs.try_join_next().is_some() {}
-                self.taken.lock().insert(id.clone(), None);
-                runs.spawn(self.clone().work_on(id, delivery, slot));
-            }
+    /// Starts a page of work, and says whether there may be more.
+    async fn poll(self: &Arc<Self>, runs: &mut JoinSet<()>) -> Result<bool, Error> {
+        let name = &*self.graph.plan.name;
+        // Threads that are set aside stay due, and must not fill the page.
+        let limit = PAGE.saturating_add(self.taken.lock().len() as u32);
+        let due = self.storage.threads(&Query::new().graph(name).due().limit(limit)).await?;
+        let mut work: HashSet<_> = due.into_iter().map(|thread| (thread.id, None)).collect();
+        if !self.graph.plan.rules.subscriptions.is_empty() {
+            let space = starts(name);
+            let deliveries = self.storage.call(|store| store.scan(&space, "", limit)).await?;
+            work.extend(deliveries.into_iter().map(|(id, delivery)| (id, Some(delivery))));
         }
-        Ok(())
+        let more = work.len() >= limit as usize;
+        // A set's order differs between processes, so workers that share a database seldom reach for one thread.
+        for (id, delivery) in work {
+            if self.taken.lock().contains_key(&id) {
+                continue;
+            }
+            let slot = self.shift.slots.clone().acquire_owned().await.expect("the semaphore is never closed");
+            while runs.try_join_next().is_some() {}
+            self.taken.lock().insert(id.clone(), None);
+            runs.spawn(self.clone().work_on(id, delivery, slot));
+        }
+        Ok(more)
     }
 
     async fn work_on(self: Arc<Self>, id: String, delivery: Option<Vec<u8>>, _slot: OwnedSemaphorePermit) {
@@ -203,17 +199,25 @@ impl<S: State> Service<S> {
             None => self.attend(&id, &mut suspect_slot).await,
         };
         let ran = match begun {
-            Ok(Begun::Claimed(owner)) => self.run(*owner).await,
-            Err(error) if !matches!(error.kind(), ErrorKind::Busy | ErrorKind::Failed | ErrorKind::Unfinished) => {
-                tracing::warn!(thread = id, %error, "a worker cannot run this thread");
-                self.taken.lock().insert(id, Some(Instant::now() + SET_ASIDE));
-                return;
-            }
-            _ => false,
+            Ok(Begun::Claimed(owner)) => self.run(*owner).await.map(|()| true),
+            idle => idle.map(|_| false),
         };
-        self.taken.lock().remove(&id);
+        let rest = match &ran {
+            Err(error) if error.kind() == ErrorKind::Unfinished => Some(self.shift.poll_interval),
+            Err(error) if !matches!(error.kind(), ErrorKind::Busy | ErrorKind::Failed) => {
+                tracing::warn!(thread = id, %error, "a worker cannot run this thread");
+                Some(SET_ASIDE)
+            }
+            // It may be due by the database's clock and not yet by this one.
+            Ok(false) => Some(self.shift.poll_interval / 2),
+            _ => None,
+        };
+        match rest {
+            Some(rest) => self.taken.lock().insert(id, Instant::now().checked_add(rest)),
+            None => self.taken.lock().remove(&id),
+        };
         // Mail may have come as the run was letting go.
-        if ran {
+        if matches!(ran, Ok(true)) {
             self.storage.wake_workers();
         }
     }
@@ -253,7 +257,8 @@ impl<S: State> Service<S> {
         Ok(begun)
     }
 
-    async fn run(&self, owner: Owner<S>) -> bool {
+    /// A run that fails has said so in its thread, so that is no error here.
+    async fn run(&self, owner: Owner<S>) -> Result<(), Error> {
         let alerts = owner.alerts();
         let hand_over = async {
             self.shift.stopped().await;
@@ -261,6 +266,11 @@ impl<S: State> Service<S> {
             std::future::pending().await
         };
         let (outcome, _) = select(std::pin::pin!(hand_over), std::pin::pin!(owner.run())).await.factor_first();
-        outcome.inspect_err(|error| tracing::warn!(%error, "a worker's run failed")).is_ok()
+        match outcome {
+            Err(error) if error.kind() == ErrorKind::Mismatch => return Err(error),
+            Err(error) => tracing::warn!(%error, "a worker's run failed"),
+            Ok(_) => {}
+        }
+        Ok(())
     }
 }

@@ -109,7 +109,8 @@ impl Store {
 
     /// Adds a row to the application's table `booked`, in a SQL step.
     pub(crate) async fn book(&self, ctx: &Ctx, label: &str) -> Result<()> {
-        on_either!(self, store => store.step(ctx, "book", async |mut tx| {
+        let label = label.to_owned();
+        on_either!(self, store => store.step(ctx, "book", async move |mut tx| {
             sqlx::query("INSERT INTO booked VALUES ($1)").bind(label).execute(&mut *tx).await?;
             Ok(())
         }).await)

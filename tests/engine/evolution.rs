@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use throughline::prelude::*;
 
-use crate::harness::{Compile, Expect, Job, chain, fails, mark, marks};
+use crate::harness::{Compile, Expect, Job, WORD, chain, fails, hear, mark, marks, nest, single};
 
 #[derive(State, Clone, Debug, Default, Serialize, Deserialize)]
 struct Before {
@@ -107,4 +107,67 @@ async fn an_alias_carries_joins_deferred_nodes_and_approvals_over() {
         ["a", "B", "Both", "Last"]
     );
     marks(&[]).add_node("other", mark).add_edge(START, "other").on(store).invoke(Job::update()).await.done();
+}
+
+#[tokio::test]
+async fn older_code_leaves_a_thread_whose_subgraph_is_newer() {
+    let storage = Storage::from(Memory::new());
+    let newer = nest("child", single(hear).migration(1, |_| Ok(()))).on(storage.clone());
+    newer.invoke(Job::update()).await.paused();
+    newer.signal(&WORD, "paid".into()).await.unwrap();
+    fails(nest("child", single(hear)).on(storage).recover().await, ErrorKind::Mismatch, &["version 1"]);
+    assert_eq!(newer.recover().await.done().log, ["paid"]);
+}
+
+#[tokio::test]
+async fn an_unknown_field_inside_a_tagged_enum_is_not_dropped() {
+    macro_rules! version {
+        ($state:ident, $kind:ident { $($field:ident),+ }) => {
+            #[derive(Clone, Debug, Serialize, Deserialize)]
+            #[serde(tag = "type")]
+            enum $kind { Card { $($field: u32),+ } }
+            #[derive(State, Clone, Debug, Serialize, Deserialize)]
+            struct $state { method: $kind }
+        };
+    }
+    version!(Newer, NewKind { number, limit });
+    version!(Older, OldKind { number });
+    let store = Memory::new();
+    let newer = StateGraph::<Newer>::new("g").add_node("a", async || Ok(())).add_edge(START, "a").on(store.clone());
+    newer.invoke(Newer { method: NewKind::Card { number: 1, limit: 2 } }).await.done();
+    let older = StateGraph::<Older>::new("g").add_node("a", async || Ok(())).add_edge(START, "a").on(store);
+    fails(older.invoke(Older::update()).await, ErrorKind::Mismatch, &["limit"]);
+}
+
+#[tokio::test]
+async fn an_edit_of_a_subgraph_is_not_migrated_after_it_is_made() {
+    let store = Memory::new();
+    let show = async |job: Arc<Job>| Ok(Job::update().push_log(job.total.to_string()));
+    let child = || single(show).interrupt_before("only");
+    nest("child", child()).on(store.clone()).invoke(Job::update().add_total(1)).await.paused();
+    let in_cents = child().migration(1, |state| {
+        state["total"] = json!(state["total"].as_i64().unwrap() * 100);
+        Ok(())
+    });
+    let thread = nest("child", in_cents).on(store);
+    let subgraph = thread.state().await.unwrap().subgraphs.remove(0);
+    let edit = async || thread.update_subgraph(&subgraph, Job::update().overwrite_total(250)).await;
+    fails(edit().await, ErrorKind::Mismatch, &["`recover`"]);
+    thread.recover().await.paused();
+    edit().await.unwrap();
+    let pause = thread.recover().await.paused();
+    assert_eq!(thread.resume(Decision::approve(pause.id())).await.done().log, ["250"]);
+}
+
+#[tokio::test]
+async fn a_subgraphs_migration_leaves_every_sibling_gate_shown() {
+    let store = Memory::new();
+    let fan = |child: StateGraph<Job>| {
+        let child = child.interrupt_before("pay").compile().unwrap();
+        let graph = StateGraph::<Job>::new("job").add_subgraph_worker("w", child, |_: i64| Job::update(), |_: Job| ());
+        graph.fan_out(START, "w", |_: &Job| 0..3_i64).on(store.clone())
+    };
+    let pause = fan(chain(&["pay"])).invoke(Job::update()).await.paused();
+    let newer = fan(chain(&["pay"]).migration(1, |_| Ok(())));
+    assert_eq!(newer.resume(Decision::approve(pause.id())).await.paused().gates().len(), 3);
 }

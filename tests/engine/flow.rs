@@ -54,6 +54,8 @@ fn fan(items: usize) -> StateGraph<Job> {
 #[tokio::test]
 async fn a_fan_out_over_no_items_carries_on() {
     assert_eq!(log_of(fan(0)).await.unwrap(), ["after"]);
+    let routed = marks(&["after"]).add_worker("work", async |_: u8| Ok(())).fan_out(START, "work", |_| [0_u8; 0]);
+    assert_eq!(log_of(routed.add_conditional_edges("work", ["after"], |_| "after")).await.unwrap(), ["after"]);
     assert_eq!(log_of(fan(3)).await.unwrap(), ["0", "1", "2", "after"]);
 }
 

@@ -81,6 +81,7 @@ async fn a_bad_decision_says_why_and_changes_nothing() {
     ] {
         fails(thread.resume(decision).await, kind, &[]);
     }
+    fails(thread.resume(Decision::approve(second.id())).key("k").await, ErrorKind::InvalidInput, &["new input"]);
     assert_eq!(thread.recover().await.paused().id(), second.id());
     assert_eq!(thread.retry().await.paused().id(), second.id());
     assert_eq!((probe.appends(), effects.all()), (written, vec![]));

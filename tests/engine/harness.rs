@@ -46,6 +46,16 @@ pub(crate) async fn waits(_: Arc<Job>, ctx: Ctx, effects: Arc<Effects>) -> Resul
     Ok(Job::update().push_log(ctx.node()))
 }
 
+pub(crate) const WORD: Signal<String> = Signal::new("word");
+
+pub(crate) async fn hear(_: Arc<Job>, ctx: Ctx) -> Result<JobUpdate> {
+    Ok(Job::update().push_log(ctx.receive(&WORD).await?))
+}
+
+pub(crate) async fn asks(_: Arc<Job>, ctx: Ctx) -> Result<JobUpdate> {
+    Ok(Job::update().push_log(ctx.ask::<String>("ok", "ok?").await?))
+}
+
 /// A graph with these `mark` nodes, and no edges yet.
 pub(crate) fn marks(nodes: &[&str]) -> StateGraph<Job> {
     nodes.iter().fold(StateGraph::new("job"), |graph, node| graph.add_node(*node, mark))

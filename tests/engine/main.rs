@@ -1,8 +1,10 @@
 //! The engine and its checkpointers, through the public API.
 
+mod cancels;
 #[path = "../common/mod.rs"]
 mod common;
 mod compile;
+mod edits;
 mod events;
 mod evolution;
 mod flow;

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
+use throughline::checkpoint::Sqlite;
 use throughline::prelude::*;
 
 use crate::harness::{
-    Compile, Database, Effects, Expect, Fault, Job, JobUpdate, Probe, chain, fails, on_stores, single, until_due,
-    until_status, with_effects,
+    Compile, Database, Effects, Expect, Fault, Job, JobUpdate, Probe, WORD, chain, fails, hear, on_stores, single,
+    until_due, until_status, with_effects,
 };
 
-const WORD: Signal<String> = Signal::new("word");
 const NEWS: Topic<String> = Topic::new("news");
 
 async fn two_words(_: Arc<Job>, ctx: Ctx) -> Result<JobUpdate> {
@@ -132,4 +132,30 @@ async fn a_graph_that_drops_a_subscription_is_no_longer_started() {
             .await;
         assert_eq!(storage.publish(&NEWS, "x".into()).await.unwrap().started.len(), started);
     }
+}
+
+#[tokio::test]
+async fn a_signals_key_moves_with_its_thread() {
+    let graph = || single(hear).add_node("again", hear).add_edge("only", "again");
+    let (thread, target) = (graph().in_memory(), Storage::from(Memory::new()));
+    thread.invoke(Job::update()).await.paused();
+    thread.signal(&WORD, "paid".into()).key("payment-1").await.unwrap();
+    target.import(&thread.export().await.unwrap()).await.unwrap();
+    let moved = graph().on(target);
+    moved.signal(&WORD, "paid".into()).key("payment-1").await.unwrap();
+    assert_eq!(moved.recover().await.paused().state().log, ["paid"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_signal_without_a_key_leaves_no_row_behind() {
+    let database = Database::sqlite();
+    let store = Sqlite::open(database.location()).await.unwrap();
+    let thread = single(hear).on(store.clone());
+    for _ in 0..20 {
+        thread.invoke(Job::update()).await.paused();
+        thread.signal(&WORD, "x".into()).await.unwrap();
+        thread.recover().await.done();
+    }
+    let count = sqlx::query_scalar::<_, i64>("SELECT count(*) FROM throughline_inbox");
+    assert_eq!(count.fetch_one(store.pool()).await.unwrap(), 0);
 }

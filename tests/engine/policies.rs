@@ -6,7 +6,7 @@ use std::time::Duration;
 use throughline::prelude::*;
 use tokio::time::Instant;
 
-use crate::harness::{Compile, Effects, Expect, Job, chain, explain, fails, mark, marks, single, with_effects};
+use crate::harness::{Compile, Effects, Expect, Job, chain, explain, fails, mark, marks, nest, single, with_effects};
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -102,4 +102,25 @@ async fn another_threads_error_is_this_nodes_failure() {
     let node = async move || Ok(other.recover().await.map(drop)?);
     let error = fails(single(node).in_memory().invoke(Job::update()).await, ErrorKind::Failed, &["no such thread"]);
     assert_eq!(error.find::<throughline::Error>().unwrap().kind(), ErrorKind::UnknownThread);
+}
+
+#[tokio::test]
+async fn a_cached_result_does_not_overrule_a_rejection() {
+    let graph =
+        nest("child", chain(&["pay"]).interrupt_before("pay")).cache("child", 60 * SECOND, |job: &Job| job.total);
+    let graph = graph.add_node("ship", mark).add_edge("child", "ship");
+    let graph = graph.compile().unwrap().with_checkpointer(Memory::new());
+    let (yes, no) = (graph.thread("yes"), graph.thread("no"));
+    let (first, second) = (yes.invoke(Job::update()).await.paused(), no.invoke(Job::update()).await.paused());
+    yes.resume(Decision::approve(first.id())).await.done();
+    let outcome = no.resume(Decision::reject(second.id(), "fraud")).await.unwrap();
+    assert_eq!(outcome.status(), Status::Rejected, "{outcome:?}");
+}
+
+#[tokio::test]
+async fn an_unrelated_graphs_deadline_does_not_end_this_run_for_good() {
+    let slow = single(std::future::pending::<Result<()>>).deadline(Duration::from_millis(5)).compile().unwrap();
+    let thread = single(async move || Ok(slow.invoke(Job::update()).await.map(drop)?)).in_memory();
+    _ = thread.invoke(Job::update()).await;
+    assert_eq!(thread.status().await.unwrap(), Status::Failed);
 }

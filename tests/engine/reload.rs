@@ -123,7 +123,9 @@ async fn act(random: &mut Rng, thread: &mut Thread<Every>) -> Result<(), Error> 
             let update = replacing(random).overwrite_sum(1);
             expected.apply(update.clone())?;
             let edit = thread.update_state(update);
-            if random.bool() { edit.as_node(random.choice(NODES).unwrap()) } else { edit }.await?;
+            // A plain edit is refused at a gate whose step has a subgraph under way.
+            let as_node = random.bool() || !before.subgraphs.is_empty();
+            if as_node { edit.as_node(random.choice(NODES).unwrap()) } else { edit }.await?;
         }
         (_, Some(pause)) => {
             let decision = match pause.questions().first() {

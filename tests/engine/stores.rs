@@ -6,6 +6,7 @@ use sqlx::postgres::PgPoolOptions;
 use sqlx::sqlite::{SqliteConnectOptions, SqlitePool, SqlitePoolOptions};
 use throughline::checkpoint::{Postgres, Sqlite, conformance};
 use throughline::prelude::*;
+use tokio::time::{sleep, timeout};
 
 use crate::harness::{Compile, Database, Expect, Job, chain, fails, on_stores, single};
 
@@ -151,4 +152,48 @@ async fn a_full_disk_is_a_clear_error_and_the_thread_resumes_once_there_is_room(
     fails(cramped.invoke(Job::update()).await, ErrorKind::Storage, &["disk is full"]);
     assert!((1..50).contains(&roomy.state().await.unwrap().values.log.len()));
     assert_eq!(roomy.recover().await.done().log.len(), 50);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Postgres: run scripts/test"]
+async fn one_locked_row_does_not_stall_other_threads_on_postgres() {
+    use sqlx::Connection;
+    let database = Database::postgres().await;
+    let graph = chain(&["a"]).compile().unwrap().with_checkpointer(database.open().await);
+    graph.thread("t").invoke(Job::update()).await.done();
+    // What a process that is frozen inside `post`, `rewrite` or a SQL step's commit holds.
+    let mut frozen = sqlx::PgConnection::connect(&database.location()).await.unwrap();
+    sqlx::raw_sql("BEGIN; UPDATE throughline_threads SET base = base").execute(&mut frozen).await.unwrap();
+    let _stuck = tokio::spawn(graph.thread("t").invoke(Job::update()).into_future());
+    sleep(Duration::from_millis(300)).await;
+    let other = timeout(Duration::from_secs(20), graph.thread("other").invoke(Job::update()).into_future()).await;
+    assert!(other.is_ok(), "every append of this process waits for that row");
+}
+
+#[tokio::test]
+async fn a_sqlite_url_is_not_repeated_in_an_error() {
+    let folder = tempfile::tempdir().unwrap();
+    let error = checkpoint::open(format!("sqlite://{}/a.db?key=hunter2", folder.path().display())).await.unwrap_err();
+    assert!(!error.to_string().contains("hunter2"), "{error}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Postgres: run scripts/test"]
+async fn appends_recover_after_a_connection_to_a_read_only_server() {
+    let database = Database::postgres().await;
+    let location = database.location();
+    let name = location.rsplit_once('/').unwrap().1;
+    let alter =
+        |to: &str| format!("BEGIN READ WRITE; ALTER DATABASE {name} SET default_transaction_read_only = {to}; COMMIT");
+    database.open().await.close().await;
+    // As in a failover: the writer's connection is to a server that is now a standby, and new ones can write.
+    database.execute(&alter("on")).await;
+    let pool = sqlx::postgres::PgPoolOptions::new().max_connections(1).connect(&location).await.unwrap();
+    let store = throughline::checkpoint::Postgres::from_pool(pool).await.unwrap();
+    database.execute(&alter("off")).await;
+    let thread = chain(&["a"]).on(store);
+    for _ in 0..5 {
+        _ = thread.invoke(Job::update()).await;
+    }
+    thread.invoke(Job::update()).await.done();
 }

@@ -148,3 +148,22 @@ async fn graphs_nest_to_the_limit_and_no_further() {
     assert_eq!(thread.resume(Decision::approve(pause.id())).await.done().log, ["a", "b"]);
     fails(nested(501).invoke(Job::update()).await, ErrorKind::LimitExceeded, &["limit of 500"]);
 }
+
+#[tokio::test]
+async fn a_gate_after_a_subgraphs_last_node_holds_the_parent() {
+    let graph = nest("child", chain(&["draft"]).interrupt_after("draft"));
+    graph.add_node("publish", mark).add_edge("child", "publish").in_memory().invoke(Job::update()).await.paused();
+}
+
+#[tokio::test]
+async fn a_handoff_from_inside_a_step_outlasts_a_pause() {
+    async fn caller(_: Arc<Job>, ctx: Ctx, child: Arc<Graph<Job>>) -> Result<()> {
+        ctx.step("outer", |step| async move { step.call("child", &child, Job::update()).await.map(drop) }).await?;
+        ctx.ask::<String>("ok", "ok?").await.map(drop)
+    }
+    let child = single(async || Ok(Command::<Job>::goto_parent("escalate"))).compile().unwrap();
+    let graph = marks(&["pay", "escalate"]).with_deps(child).add_node("caller", caller);
+    let thread = graph.add_sequence([START, "caller", "pay"]).may_goto("caller", ["escalate"]).in_memory();
+    let pause = thread.invoke(Job::update()).await.paused();
+    assert_eq!(thread.resume(Decision::answer(pause.id(), "yes")).await.done().log, ["escalate"]);
+}

@@ -3,6 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use throughline::prelude::*;
+use tokio::time::sleep;
 
 use crate::harness::{
     Compile, Database, Effects, Expect, Fault, Job, JobUpdate, Probe, chain, eventually, explain, fails, mark, nest,
@@ -165,4 +166,26 @@ async fn a_cancelled_or_doubting_thread_does_not_wake() {
         ["witness"]
     );
     assert_eq!(doubting.resume(Decision::happened(doubt.id(), ())).await.unwrap().status(), Status::TimedOut);
+}
+
+#[tokio::test]
+async fn a_fork_of_an_old_run_does_not_inherit_its_deadline() {
+    let thread = chain(&["a"]).deadline(Duration::from_secs(2)).in_memory();
+    thread.invoke(Job::update()).await.done();
+    sleep(Duration::from_millis(2_100)).await;
+    let start = thread.history().await.unwrap().pop().unwrap();
+    thread.fork(start.id, "fork").await.unwrap().recover().await.done();
+}
+
+#[tokio::test]
+async fn a_gate_that_times_out_to_itself_meets_the_step_limit() {
+    let gate = Gate::before().deadline(Duration::from_millis(1)).on_timeout("a");
+    let graph = chain(&["a"]).gate("a", gate).step_limit(3).compile().unwrap().with_checkpointer(Memory::new());
+    let thread = graph.thread("t");
+    _ = thread.invoke(Job::update()).await;
+    for _ in 0..10 {
+        sleep(Duration::from_millis(5)).await;
+        _ = thread.recover().await;
+    }
+    assert_eq!(thread.status().await.unwrap(), Status::Failed);
 }

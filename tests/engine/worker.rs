@@ -5,7 +5,7 @@ use std::time::Duration;
 use throughline::prelude::*;
 
 use crate::harness::{
-    Compile, Database, Effects, Expect, Fault, Job, JobUpdate, Probe, chain, eventually, explain, fails, mark,
+    Compile, Database, Effects, Expect, Fault, Job, JobUpdate, Probe, chain, eventually, explain, fails, mark, marks,
     on_stores, until_status, waits, with_effects,
 };
 
@@ -184,4 +184,19 @@ async fn a_routed_cancel_lets_the_step_finish_and_outlasts_a_crash() {
         };
         assert_eq!(log.join(" "), if crashes { "a Some(Cancelled)" } else { "a hang Some(Cancelled)" });
     }
+}
+
+#[tokio::test]
+async fn retrying_queued_input_that_failed_to_start_applies_it() {
+    let effects = Effects::default();
+    let route = move |job: &Job| {
+        assert!(job.note != "second" || effects.record("route") > 1, "flaky");
+        "a"
+    };
+    let thread = marks(&["a"]).add_conditional_edges(START, ["a"], route).interrupt_before("a").in_memory();
+    let pause = thread.invoke(Job::update()).await.paused();
+    drop(thread.start(Job::update().note("second")).if_busy(IfBusy::Enqueue).await.unwrap());
+    thread.resume(Decision::approve(pause.id())).await.done();
+    thread.recover().await.unwrap_err();
+    assert_eq!(thread.retry().await.paused().state().note, "second");
 }

@@ -26,19 +26,18 @@ async fn mail_keeps_a_thread_due_until_consumed(stores: &Stores) {
     assert!(letters.iter().map(|letter| &letter.body).eq([b"a\0", b"b\0", b"c\0"]), "letters come in order");
 
     let mut rival = owner.rival(&stores.rival);
-    let theft = Append { consume: vec![letters[2].id], ..rival.draft(b"x", HOLD) };
+    let theft = Append { consume: Some(letters[2].id), ..rival.draft(b"x", HOLD) };
     assert_refused(rival.send(theft).await, "a refused append consumes nothing");
-    owner.send(Append { consume: vec![letters[0].id, letters[1].id], ..owner.draft(b"x", DONE) }).await.unwrap();
+    owner.send(Append { consume: Some(letters[1].id), ..owner.draft(b"x", DONE) }).await.unwrap();
     assert_eq!(stores.store.inbox(thread).await.unwrap(), letters[2..]);
     assert!(stores.is_due(thread).await && stores.load(thread).await.has_mail, "a release leaves unread mail due");
 
-    let all = letters.iter().map(|letter| letter.id).collect();
-    owner.send(Append { consume: all, ..owner.draft(b"x", DONE) }).await.unwrap();
+    owner.send(Append { consume: Some(letters[2].id), ..owner.draft(b"x", DONE) }).await.unwrap();
     assert!(!stores.is_due(thread).await && !stores.load(thread).await.has_mail);
     assert_eq!(stores.rival.post(thread, Some("key"), b"again").await.unwrap(), Posted::Duplicate);
     assert!(!stores.is_due(thread).await, "a duplicate wakes nobody");
     stores.rival.post(thread, None, b"d").await.unwrap();
-    assert!(stores.load(thread).await.has_mail, "a letter that is named twice is counted once");
+    assert!(stores.load(thread).await.has_mail, "each letter is counted once");
     assert!(stores.store.inbox(thread).await.unwrap()[0].id > letters[2].id, "no id recurs");
 }
 
@@ -59,7 +58,7 @@ async fn a_post_that_races_a_release_wakes_the_thread(stores: &Stores) {
         let thread = format!("inbox/race/{round}");
         let mut owner = stores.create(&thread, HOLD).await;
         stores.rival.post(&thread, None, b"seen").await.unwrap();
-        let consume = vec![stores.store.inbox(&thread).await.unwrap()[0].id];
+        let consume = Some(stores.store.inbox(&thread).await.unwrap()[0].id);
         let release = tokio::spawn(async move { owner.send(Append { consume, ..owner.draft(b"x", DONE) }).await });
         stores.rival.post(&thread, None, b"unseen").await.unwrap();
         release.await.unwrap().unwrap();

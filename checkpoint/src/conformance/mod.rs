@@ -99,7 +99,7 @@ impl Writer {
             body: body.into(),
             snapshot: self.head.is_new(),
             metadata: None,
-            consume: Vec::new(),
+            consume: None,
             then,
         }
     }

@@ -1,5 +1,7 @@
 //! What differs between databases. All other logic is written once, over this trait.
 
+use std::time::Duration;
+
 use sqlx::error::DatabaseError;
 use sqlx::{Database, Pool, Transaction};
 use throughline_core::storage::{Append, Fence, StoreError, Then};
@@ -9,6 +11,14 @@ use super::statements::Tables;
 
 /// The version of the tables. That of the records inside them is in each entry.
 pub(crate) const SCHEMA_VERSION: i64 = 1;
+
+/// What to do about a row that someone else has locked.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Locks {
+    Await,
+    /// Fail soon, since other threads' appends are waiting behind this one.
+    GiveWay,
+}
 
 pub trait Dialect: Database {
     /// The database's clock, in milliseconds since the Unix epoch.
@@ -30,6 +40,11 @@ pub trait Dialect: Database {
 
     fn is_transient(error: &dyn DatabaseError) -> bool;
 
+    /// Whether a write gave way to a lock. It is transient, but only for the thread whose row that was.
+    fn gave_way(_: &dyn DatabaseError) -> bool {
+        false
+    }
+
     /// A connection outside the pool's count, for appends.
     fn writer(pool: &Pool<Self>) -> impl Future<Output = sqlx::Result<Self::Connection>> + Send;
 
@@ -45,24 +60,35 @@ pub trait Dialect: Database {
         connection: &mut Self::Connection,
         tables: &Tables,
         batch: &[Append],
+        locks: Locks,
     ) -> impl Future<Output = sqlx::Result<Vec<bool>>> + Send;
 
-    /// Extends leases, and returns each fence that still holds its thread, with how much mail that has.
+    /// Extends leases, and returns each fence that still holds its thread, with how much mail that has, or with
+    /// `None` if its row was locked and so not renewed.
     fn renew(
         connection: &mut Self::Connection,
         tables: &Tables,
         leases: &[(Name, Fence)],
         millis: i64,
-    ) -> impl Future<Output = sqlx::Result<Vec<(i64, i64)>>> + Send;
+    ) -> impl Future<Output = sqlx::Result<Vec<(i64, Option<i64>)>>> + Send;
 }
 
-pub(crate) fn classify<DB: Dialect>(error: sqlx::Error) -> StoreError {
-    let transient = match &error {
+pub(crate) fn is_transient<DB: Dialect>(error: &sqlx::Error) -> bool {
+    match error {
         sqlx::Error::Database(error) => DB::is_transient(&**error),
         sqlx::Error::Io(_) | sqlx::Error::Protocol(_) | sqlx::Error::PoolTimedOut => true,
         _ => false,
-    };
-    if transient { StoreError::Transient(error.into()) } else { StoreError::Fatal(error.into()) }
+    }
+}
+
+pub(crate) fn classify<DB: Dialect>(error: sqlx::Error) -> StoreError {
+    if is_transient::<DB>(&error) { StoreError::Transient(error.into()) } else { StoreError::Fatal(error.into()) }
+}
+
+/// Fails a call that takes so long that its connection has probably died without a word.
+pub(crate) async fn bounded<T>(call: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {
+    let timed_out = |_| Err(sqlx::Error::Io(std::io::ErrorKind::TimedOut.into()));
+    tokio::time::timeout(Duration::from_secs(60), call).await.unwrap_or_else(timed_out)
 }
 
 pub(crate) fn check_version(version: i64, database: &str) -> Result<(), Error> {
@@ -89,8 +115,7 @@ pub(crate) struct Columns<'a> {
     pub(crate) lease: Option<i64>,
     pub(crate) wake_at: Option<i64>,
     pub(crate) metadata: Option<String>,
-    /// A JSON array.
-    pub(crate) consume: Option<String>,
+    pub(crate) consume: Option<i64>,
     pub(crate) body: &'a [u8],
 }
 
@@ -111,7 +136,7 @@ impl<'a> From<&'a Append> for Columns<'a> {
             lease,
             wake_at,
             metadata: append.metadata.as_ref().map(|metadata| format!("{{{}}}", pairs(metadata).join(","))),
-            consume: (!append.consume.is_empty()).then(|| format!("{:?}", append.consume)),
+            consume: append.consume,
             body: &append.body,
         }
     }

@@ -17,7 +17,7 @@ use throughline_core::storage::{
 };
 use throughline_core::{BoxError, Name, Query, ThreadInfo, Timestamp};
 
-use self::dialect::{Dialect, classify};
+use self::dialect::{Dialect, bounded, classify};
 use self::group::Group;
 use self::statements::{Statements, Tables};
 pub use self::transaction::Tx;
@@ -79,13 +79,14 @@ where
     where
         R: for<'r> FromRow<'r, DB::Row> + Send + Unpin,
     {
+        let mut connection = self.pool().acquire().await.map_err(classify::<DB>)?;
         let fetch = async {
-            let mut connection = self.pool().acquire().await?;
             let mut session = Session::<DB>::on(&mut connection, self.writer.uncached).await?;
             let rows = statement.fetch_all(session.connection()).await?;
             session.end().await.map(|()| rows)
         };
-        fetch.await.map_err(classify::<DB>)
+        let rows = bounded(fetch).await;
+        rows.inspect_err(|_| connection.close_on_drop()).map_err(classify::<DB>)
     }
 }
 
@@ -168,7 +169,7 @@ where
     async fn post(&self, thread: &str, key: Option<&str>, body: &[u8]) -> Result<Posted, StoreError> {
         let post = async {
             let mut transaction = self.pool().begin().await?;
-            // The row counts its mail, so that a release which races with this post sees it.
+            // The row counts its mail, so that a racing release sees it. Its lock also makes ids rise in commit order.
             let due = query_scalar(self.statements.make_due.clone()).bind(thread.to_owned());
             let Some(number): Option<i64> = due.fetch_all(&mut *transaction).await?.pop() else {
                 return transaction.rollback().await.map(|()| Posted::UnknownThread);

@@ -127,24 +127,24 @@ pub(super) fn list<DB: Dialect>(tables: &Tables, query: &Query) -> (SqlStr, Vec<
     }));
     filters.extend(query.due.then(|| format!("NOT {held}")));
     let threads = &tables.threads;
-    // Materialised, so that the planner reads the few due rows through their indexes rather than all rows by id.
-    let (due, source) = match query.due {
-        false => (String::new(), threads.as_str()),
+    let filters = filters.join(" AND ");
+    // Each arm follows its own index and stops at a page, however many threads there are and however many are due.
+    let source = match query.due {
+        false => format!("{threads} t WHERE {filters}"),
         true => {
-            let woken = format!("SELECT * FROM {threads} WHERE wake_at <= {now} AND status <> 'running'");
-            (
+            let arm = |condition: &str, order: &str| {
                 format!(
-                    "WITH due AS MATERIALIZED (SELECT * FROM {threads} WHERE status = 'running' UNION ALL {woken})"
-                ),
-                "due",
-            )
+                    "SELECT * FROM (SELECT * FROM {threads} WHERE {condition} AND {filters} ORDER BY {order} LIMIT $1) arm"
+                )
+            };
+            let woken = arm(&format!("wake_at <= {now} AND status <> 'running'"), "wake_at");
+            format!("({} UNION ALL {woken}) t", arm("status = 'running'", "id"))
         }
     };
     let statement = format!(
-        "{due} SELECT id, graph, CASE WHEN status = 'running' AND NOT {held} THEN 'crashed' ELSE status END,
+        "SELECT id, graph, CASE WHEN status = 'running' AND NOT {held} THEN 'crashed' ELSE status END,
                 metadata, created_at, updated_at
-         FROM {source} t WHERE {} ORDER BY id LIMIT $1",
-        filters.join(" AND ")
+         FROM {source} ORDER BY id LIMIT $1"
     );
     (sql(statement), texts)
 }

@@ -11,7 +11,7 @@ use throughline_core::{Ctx, Result};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use super::SqlStore;
-use super::dialect::{Dialect, classify};
+use super::dialect::{Dialect, Locks, classify};
 
 /// The open transaction of a [`SqlStore::step`]. Pass `&mut *tx` to sqlx.
 pub struct Tx<DB: Database>(OwnedMutexGuard<Transaction<'static, DB>>);
@@ -34,7 +34,8 @@ impl<DB: Dialect> SqlStore<DB> {
     /// A step whose statements take effect exactly once: they commit in one transaction with the step's record.
     ///
     /// The thread must be in this store. An error rolls the statements back, as does a lost lease. Keep the work short
-    /// and to SQL: the run's other commits wait for it, and on SQLite so does every other writer.
+    /// and to SQL: the run's other commits wait for it, and on SQLite so does every other writer. It runs on a
+    /// task of its own, so it owns what it uses.
     ///
     /// ```
     /// # use throughline::prelude::*;
@@ -42,7 +43,7 @@ impl<DB: Dialect> SqlStore<DB> {
     /// # #[derive(State, Clone, Default, serde::Serialize, serde::Deserialize)]
     /// # struct Order { cents: i64 }
     /// async fn book(order: Arc<Order>, ctx: Ctx, store: Arc<Sqlite>) -> Result<()> {
-    ///     store.step(&ctx, "book", async |mut tx| {
+    ///     store.step(&ctx, "book", async move |mut tx| {
     ///         sqlx::query("INSERT INTO ledger (cents) VALUES ($1)").bind(order.cents).execute(&mut *tx).await?;
     ///         Ok(())
     ///     })
@@ -50,23 +51,24 @@ impl<DB: Dialect> SqlStore<DB> {
     /// }
     /// # fn graph(store: Sqlite) -> StateGraph<Order, Sqlite> { StateGraph::new("orders").with_deps(store).add_node("book", book) }
     /// ```
-    pub async fn step<T, F>(&self, ctx: &Ctx, key: &str, work: impl FnOnce(Tx<DB>) -> F) -> Result<T>
+    pub async fn step<T, F>(&self, ctx: &Ctx, key: &str, work: impl FnOnce(Tx<DB>) -> F + Send + 'static) -> Result<T>
     where
-        T: Serialize + DeserializeOwned,
-        F: Future<Output = Result<T>>,
+        T: Serialize + DeserializeOwned + Send + 'static,
+        F: Future<Output = Result<T>> + Send + 'static,
     {
-        let in_transaction = async {
-            let transaction = Arc::new(Mutex::new(DB::begin_step(self.pool()).await?));
+        let writer = self.writer.clone();
+        let in_transaction = async move {
+            let transaction = Arc::new(Mutex::new(DB::begin_step(&writer.pool).await?));
             let value = work(Tx(transaction.clone().lock_owned().await)).await?;
             let mut transaction = Arc::into_inner(transaction).ok_or("a `Tx` has outlived its step")?.into_inner();
-            let writer = self.writer.clone();
-            let commit = async move |append: Append| match DB::write(&mut transaction, &writer.tables, &[append])
-                .await
-                .map_err(classify::<DB>)?[..]
-            {
-                [true] => transaction.commit().await.map_err(classify::<DB>),
-                _ => Err(StoreError::Refused),
-            };
+            let commit =
+                async move |append: Append| match DB::write(&mut transaction, &writer.tables, &[append], Locks::Await)
+                    .await
+                    .map_err(classify::<DB>)?[..]
+                {
+                    [true] => transaction.commit().await.map_err(classify::<DB>),
+                    _ => Err(StoreError::Refused),
+                };
             let commit: Commit = Box::new(|append| Box::pin(commit(append)));
             Ok((value, commit))
         };

@@ -8,7 +8,7 @@ use sqlx::{Connection, Pool, Transaction};
 use throughline_core::Name;
 use throughline_core::storage::{Append, Fence, Renewal, StoreError};
 
-use super::dialect::{Dialect, classify};
+use super::dialect::{Dialect, Locks, bounded, classify, is_transient};
 use super::group::Outcomes;
 use super::statements::Tables;
 
@@ -34,9 +34,9 @@ impl<DB: Dialect> Writer<DB> {
             Ok(applied) => {
                 applied.into_iter().map(|applied| applied.then_some(()).ok_or(StoreError::Refused)).collect()
             }
-            Err(error) if batch.len() == 1 => vec![Err(error)],
-            Err(StoreError::Transient(cause)) => {
-                batch.iter().map(|_| Err(StoreError::Transient(cause.to_string().into()))).collect()
+            Err(error) if batch.len() == 1 => vec![Err(classify::<DB>(error))],
+            Err(error) if !is_one_threads::<DB>(&error) => {
+                batch.iter().map(|_| Err(StoreError::Transient(error.to_string().into()))).collect()
             }
             Err(_) => {
                 let (first, second) = batch.split_at(batch.len() / 2);
@@ -47,20 +47,20 @@ impl<DB: Dialect> Writer<DB> {
         }
     }
 
-    async fn write(&self, batch: &[Append]) -> Result<Vec<bool>, StoreError> {
+    async fn write(&self, batch: &[Append]) -> sqlx::Result<Vec<bool>> {
         let idle = self.appends.lock().take();
         let mut connection = match idle {
             Some(connection) => connection,
-            None => DB::writer(&self.pool).await.map_err(classify::<DB>)?,
+            None => DB::writer(&self.pool).await?,
         };
         let written = async {
             let mut session = Session::<DB>::on(&mut connection, self.uncached).await?;
-            let applied = DB::write(session.connection(), &self.tables, batch).await?;
+            let applied = DB::write(session.connection(), &self.tables, batch, Locks::GiveWay).await?;
             session.end().await.map(|()| applied)
         };
-        let written = written.await.map_err(classify::<DB>);
+        let written = bounded(written).await;
         // A failed transaction is rolled back only at its connection's next use, or when that is dropped.
-        if written.is_ok() || (!self.uncached && matches!(written, Err(StoreError::Fatal(_)))) {
+        if written.as_ref().err().is_none_or(|error| !self.uncached && is_one_threads::<DB>(error)) {
             *self.appends.lock() = Some(connection);
         }
         written
@@ -77,8 +77,11 @@ impl<DB: Dialect> Writer<DB> {
         session.end().await?;
         *self.renewals.lock() = Some(connection);
         let mail: HashMap<_, _> = held.into_iter().collect();
-        let renewal =
-            |fence: &Fence| mail.get(&fence.0).map_or(Renewal::Lost, |&mail| Renewal::Held { has_mail: mail > 0 });
+        let renewal = |fence: &Fence| match mail.get(&fence.0) {
+            Some(Some(mail)) => Renewal::Held { has_mail: *mail > 0 },
+            Some(None) => Renewal::Contended,
+            None => Renewal::Lost,
+        };
         Ok(leases.iter().map(|(_, fence)| renewal(fence)).collect())
     }
 
@@ -89,6 +92,11 @@ impl<DB: Dialect> Writer<DB> {
             _ = connection.close().await;
         }
     }
+}
+
+/// Whether the error may be down to one append of a batch, and leaves the connection sound.
+fn is_one_threads<DB: Dialect>(error: &sqlx::Error) -> bool {
+    !is_transient::<DB>(error) || error.as_database_error().is_some_and(DB::gave_way)
 }
 
 /// The span of one statement on a connection.

@@ -2,9 +2,6 @@
 
 use std::sync::Arc;
 
-use tokio::task::JoinSet;
-use tracing::Instrument;
-
 use super::Ctx;
 use crate::log::{Path, Record};
 use crate::machine::Machine;
@@ -53,13 +50,7 @@ impl Ctx {
         let _running = scope.run(&path);
         let deep = place.subgraph.len().is_multiple_of(LEVELS_PER_TASK);
         let work = Box::pin(run(enter(&place, graph, input.into())?, place));
-        let finished = if deep {
-            let spawned = scope.place.run.spawned.subscribe();
-            let mut task = JoinSet::from_iter([async { (work.await, spawned).0 }.in_current_span()]);
-            task.join_next().await.ok_or("the graph's task is gone")???
-        } else {
-            work.await?
-        };
+        let finished = if deep { scope.place.spawn(work).await?? } else { work.await? };
         let Some(machine) = finished else { return scope.wait(path).await };
         scope.hand_off(&machine.handoff);
         Ok(Arc::unwrap_or_clone(machine.state))
@@ -70,7 +61,7 @@ impl Ctx {
 async fn run<C: State>(mut machine: Machine<C>, place: Arc<Place>) -> Result<Option<Machine<C>>, Error> {
     match drive(&mut machine, &place).await? {
         Halt::Finished => place.run.journal.checkpoint().await.map(|()| Some(machine)),
-        Halt::Waiting => Ok(None),
+        Halt::Waiting | Halt::Stopped => Ok(None),
     }
 }
 

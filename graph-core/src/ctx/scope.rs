@@ -125,7 +125,15 @@ impl Scope {
 
     /// Where a called graph has told this task to go.
     pub(crate) fn handoff(&self) -> Option<Box<Jump>> {
-        let targets = self.activity.lock().take()?.handoff;
+        let mut targets = self.activity.lock().take().map(|activity| activity.handoff).unwrap_or_default();
+        // A call inside a recorded step is not made again, so its frame has to speak for it.
+        if self.recording {
+            let depth = self.place.subgraph.len() + 1;
+            targets = self.place.run.journal.read(|book| {
+                let called = book.image().children.range(self.path().beneath()).map(|(_, frame)| frame);
+                called.filter(|frame| frame.subgraph.len() == depth).flat_map(|frame| frame.handoff.clone()).collect()
+            });
+        }
         (!targets.is_empty()).then(|| Box::new(Jump::Here(targets.into())))
     }
 

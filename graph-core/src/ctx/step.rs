@@ -84,10 +84,10 @@ impl Ctx {
         let (scope, path) = (&self.scope, self.take_key(&key)?);
         let journal = &scope.place.run.journal;
         let problem = match scope.memo(&path)? {
-            Some(Memo::Result(value)) => return Ok(value.decode().map_err(|cause| misfit(&key).caused_by(cause))?),
+            Some(Memo::Result(value)) => return replayed(&key, &value),
             Some(Memo::Waiting { .. } | Memo::Given { .. }) => return Err(misfit(&key).into()),
             Some(Memo::Intent { .. }) => return scope.wait(path).await,
-            Some(Memo::Resolved(value)) => match value.decode() {
+            Some(Memo::Resolved { value, .. }) => match value.decode() {
                 Ok(value) => return Ok(value),
                 Err(cause) => format!("the value given for it has the wrong type: {cause}"),
             },
@@ -138,6 +138,10 @@ impl Ctx {
         self.scope.write(Record::Doubt { path: path.clone(), origin: self.scope.origin(key), problem })?;
         self.scope.wait(path).await
     }
+}
+
+pub(super) fn replayed<T: DeserializeOwned>(key: &str, result: &Json) -> Result<T> {
+    Ok(result.decode().map_err(|cause| misfit(key).caused_by(cause))?)
 }
 
 pub(super) fn misfit(key: &str) -> Error {

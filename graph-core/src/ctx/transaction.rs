@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Ctx;
-use super::step::{misfit, unstorable};
+use super::step::{misfit, replayed, unstorable};
 use crate::Result;
 use crate::error::error;
 use crate::json::Json;
@@ -24,25 +24,29 @@ impl Ctx {
     /// returns the means to commit it with the step's record. Users call `step` on their SQL store.
     ///
     /// The run's other commits wait meanwhile. If the commit fails, the run stops as if it had crashed.
-    pub async fn step_in_transaction<T: Serialize + DeserializeOwned>(
+    pub async fn step_in_transaction<T: Serialize + DeserializeOwned + Send + 'static>(
         &self,
         key: &str,
-        work: impl Future<Output = Result<(T, Commit)>>,
+        work: impl Future<Output = Result<(T, Commit)>> + Send + 'static,
     ) -> Result<T> {
-        let (scope, path) = (&self.scope, self.take_key(key)?);
+        let (scope, path) = (self.scope.clone(), self.take_key(key)?);
         match scope.memo(&path)? {
-            Some(Memo::Result(value)) => return Ok(value.decode().map_err(|cause| misfit(key).caused_by(cause))?),
+            Some(Memo::Result(value)) => return replayed(key, &value),
             Some(_) => return Err(misfit(key).into()),
             None if self.thread().is_none() => return Err(error!(NoCheckpointer, "step `{key}` needs a thread").into()),
             None => {}
         }
-        let (_running, journal) = (scope.run(&path), &scope.place.run.journal);
-        // Taken before the transaction starts: on SQLite, its lock would block an append that it then waited for.
-        let turn = journal.reserve().await?;
-        let (value, commit) = IN_TRANSACTION.scope((), work).await?;
-        let (json, value) = Json::round_trip(&value).map_err(|cause| unstorable(key, cause))?;
-        scope.write(Record::Result { path, value: json })?;
-        turn.commit(commit).await?;
-        Ok(value)
+        let (_running, key) = (self.scope.run(&path), key.to_owned());
+        // On a task of its own, since it holds locks that the node's other futures may be waiting for.
+        let transact = async move {
+            // Taken before the transaction starts: on SQLite, its lock would block an append that it then waited for.
+            let turn = scope.place.run.journal.reserve().await?;
+            let (value, commit) = IN_TRANSACTION.scope((), work).await?;
+            let (json, value) = Json::round_trip(&value).map_err(|cause| unstorable(&key, cause))?;
+            scope.write(Record::Result { path, value: json })?;
+            turn.commit(commit).await?;
+            Ok(value)
+        };
+        self.scope.place.spawn(transact).await?
     }
 }

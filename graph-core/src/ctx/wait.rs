@@ -122,8 +122,15 @@ impl Ctx {
         // A signal that was kept is given as soon as the wait is written, so look again after each write.
         let (number, deadline) = loop {
             let wait = match scope.memo(&path)? {
+                Some(Memo::Waiting { wait, .. }) if is_this(&wait) && journal.read(|it| it.image().has_signal(&on)) => {
+                    *wait
+                }
                 Some(Memo::Waiting { number, wait }) if is_this(&wait) => break (number, wait.deadline),
-                Some(Memo::Given { wait, value, .. }) if is_this(&wait) => {
+                Some(Memo::Given { number, wait, value }) if is_this(&wait) => {
+                    if let (Awaited::Topic(topic), Some(ledger), []) = (&on, &journal.ledger, value.as_slice()) {
+                        let id = journal.read(|book| book.image().id(number));
+                        ledger.storage.unlisten(&ledger.thread, vec![(topic.clone(), id)]).await?;
+                    }
                     match value.first().map(Json::decode).transpose() {
                         Ok(given) => return Ok(given),
                         Err(cause) => {

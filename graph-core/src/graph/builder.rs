@@ -120,7 +120,7 @@ impl<S: State, D: Send + Sync + 'static> StateGraph<S, D> {
 
     /// After `from`, runs `worker` once for each item, in parallel. Their updates merge in the order of the items.
     ///
-    /// With no items, the run carries on along the worker's plain edges and joins.
+    /// With no items, the run carries on along the worker's edges, joins and routers.
     pub fn fan_out<Items: IntoIterator<Item: Storable>>(
         self,
         from: impl Into<Name>,
@@ -202,7 +202,7 @@ impl<S: State, D: Send + Sync + 'static> StateGraph<S, D> {
     /// Reuses a result of `node` for `lifetime`, across all threads, wherever `key` gives the same value.
     ///
     /// `key` reads the state, or a worker's input, and must cover all that the result depends on. The 1,024 most
-    /// recently used results are kept, in this process.
+    /// recently used results are kept, in this process. A task that has paused neither uses nor leaves one.
     pub fn cache<I: Storable, K: Serialize>(
         self,
         node: impl Into<Name>,

@@ -270,6 +270,7 @@ impl<S: State> Resolver<S> {
         };
         let shape = Shape {
             name: self.plan.name.clone(),
+            version: self.plan.version(),
             nodes: self.plan.nodes.iter().map(describe).collect(),
             edges: self.edges,
         };

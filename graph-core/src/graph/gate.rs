@@ -53,7 +53,7 @@ impl<S> Gate<S> {
         Self { side: Side::Before, when: None, prompt: None, on_reject: None, deadline: None, on_timeout: None }
     }
 
-    /// Holds the run once the node's step has merged, if any work remains.
+    /// Holds the run once the node's step has merged, if any work remains or the graph has a parent.
     pub fn after() -> Self {
         Self { side: Side::After, ..Self::before() }
     }

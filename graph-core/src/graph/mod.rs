@@ -59,7 +59,7 @@ impl<S: State> Graph<S> {
     pub async fn invoke(&self, input: impl Into<Input<S>>) -> Result<S, Error> {
         let outcome = Owner::unstored(self.plan.clone(), input.into(), None)?.run().await?;
         match outcome {
-            Outcome::TimedOut(_, timeout) => Err(Error::new(ErrorKind::Expired, "").caused_by(timeout)),
+            Outcome::TimedOut(_, timeout) => Err(Error::new(ErrorKind::Expired, "").caused_by(timeout).of_a_run()),
             outcome => Ok(outcome.done().expect("a run without a thread cannot pause or be cancelled")),
         }
     }

@@ -82,7 +82,9 @@ impl Retry {
     /// The wait starts at half a second and doubles up to a minute. Jitter adds up to as much again.
     pub fn attempts(attempts: u32) -> Self {
         let delays = ExponentialBuilder::new().with_jitter().with_max_times(attempts.saturating_sub(1) as usize);
-        let when = Arc::new(|error: &Error| matches!(error.kind(), ErrorKind::Failed | ErrorKind::Timeout));
+        let when = Arc::new(|error: &Error| {
+            matches!(error.kind(), ErrorKind::Failed | ErrorKind::Timeout | ErrorKind::Storage)
+        });
         Self { delays, when }.backoff(Duration::from_millis(500), Duration::from_secs(60))
     }
 

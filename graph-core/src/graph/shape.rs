@@ -12,10 +12,21 @@ use crate::{Name, Side};
 pub struct Shape {
     /// The graph's name.
     pub name: Name,
+    /// The number of its last migration, or 0.
+    pub version: u32,
     /// Its nodes, sorted by name.
     pub nodes: Vec<NodeShape>,
     /// Its edges, which may start at `START` and end at `END`.
     pub edges: Vec<Edge>,
+}
+
+impl Shape {
+    /// The subgraph that these nodes lead to, if each was added as one.
+    pub(crate) fn subgraph(&self, nodes: &[Name]) -> Option<&Self> {
+        nodes.iter().try_fold(self, |shape, name| {
+            shape.nodes[shape.nodes.binary_search_by(|node| node.name.cmp(name)).ok()?].subgraph.as_deref()
+        })
+    }
 }
 
 /// A node in a [`Shape`].

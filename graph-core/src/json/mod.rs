@@ -1,6 +1,7 @@
 //! JSON text that is known to read back.
 
 mod audit;
+mod dropped;
 
 use std::sync::Arc;
 
@@ -8,6 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+pub(crate) use self::dropped::check_nothing_dropped;
 use crate::error::{error, guard};
 use crate::{Error, limits};
 

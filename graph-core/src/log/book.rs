@@ -1,7 +1,5 @@
 //! A thread's image together with the entry that is being written, and the rule for when to take a snapshot.
 
-use std::collections::HashSet;
-
 use super::{Demand, Image, Page, Record};
 use crate::Error;
 use crate::error::error;
@@ -26,8 +24,8 @@ struct Drafting {
     cost: usize,
     /// The cost at which to measure a snapshot again. `None` forces one.
     threshold: Option<usize>,
-    /// The inbox messages that have been taken. The store lists one until the entry that consumes it has landed.
-    taken: HashSet<i64>,
+    /// The last inbox message taken. The store lists it until the entry that consumes it has landed.
+    taken: Option<i64>,
 }
 
 /// An entry that is not yet sealed.
@@ -35,7 +33,7 @@ pub(crate) struct Draft {
     pub(crate) page: Page,
     pub(crate) snapshot: bool,
     pub(crate) changes_metadata: bool,
-    pub(crate) consume: Vec<i64>,
+    pub(crate) consume: Option<i64>,
 }
 
 impl Book {
@@ -74,15 +72,21 @@ impl Book {
         self.image.apply(record).map_err(misfit).inspect_err(|_| entry.page.truncate(start))
     }
 
-    /// Records an inbox message, once, in the entry that consumes it.
-    pub(crate) fn take_letter(&mut self, id: i64, letter: &Page) -> Result<Option<Demand>, Error> {
-        let mail = letter.message()?;
-        if !self.drafting.as_mut().is_some_and(|drafting| drafting.taken.insert(id)) {
-            return Ok(None);
+    /// Records inbox messages, each once, in the entry that consumes them.
+    pub(crate) fn take_letters(&mut self, letters: Vec<(i64, Page)>) -> Result<Vec<Demand>, Error> {
+        let Some(drafting) = &self.drafting else { return Ok(Vec::new()) };
+        let new = &letters[letters.partition_point(|(id, _)| Some(*id) <= drafting.taken)..];
+        let Some(&(last, _)) = new.last() else { return Ok(Vec::new()) };
+        let mail = new.iter().map(|(_, letter)| Ok((letter.message()?, letter.time))).collect::<Result<_, Error>>()?;
+        let demands = self.take_mail(mail)?;
+        self.consume(Some(last));
+        Ok(demands)
+    }
+
+    fn consume(&mut self, through: Option<i64>) {
+        if let Some(Drafting { entry: Some(entry), taken, .. }) = &mut self.drafting {
+            (entry.consume, *taken) = (through, through);
         }
-        let demand = self.take_mail(mail, letter.time)?;
-        self.drafting.iter_mut().flat_map(|drafting| &mut drafting.entry).for_each(|entry| entry.consume.push(id));
-        Ok(demand)
     }
 
     /// Frees what a finished task recorded, in a run that keeps no record of the task itself.
@@ -97,14 +101,10 @@ impl Book {
 
     /// Goes on with another image in place of this one, and still consumes the mail that this one took.
     pub(crate) fn restart(mut self, change: impl FnOnce(Image) -> Image, first: Record) -> Result<Self, Error> {
-        let consume = self.take_entry().map(|entry| entry.consume).unwrap_or_default();
-        let taken = self.drafting.map(|drafting| drafting.taken).unwrap_or_default();
-        let mut book = Self { image: change(self.image), drafting: Some(Drafting { taken, ..Drafting::default() }) };
+        let consume = self.take_entry().and_then(|entry| entry.consume);
+        let mut book = Self::fresh(change(self.image));
         book.write(first)?;
-        book.drafting
-            .iter_mut()
-            .flat_map(|drafting| &mut drafting.entry)
-            .for_each(|entry| entry.consume.extend(&consume));
+        book.consume(consume);
         Ok(book)
     }
 
@@ -128,7 +128,7 @@ impl Book {
 
 impl Drafting {
     fn start_entry(&mut self, image: &Image) -> &mut Draft {
-        let mut entry = Draft { page: Page::blank(), snapshot: false, changes_metadata: false, consume: Vec::new() };
+        let mut entry = Draft { page: Page::blank(), snapshot: false, changes_metadata: false, consume: None };
         if self.threshold.is_none_or(|threshold| self.cost > threshold) {
             entry.page.push_snapshot(image);
             let size = entry.page.len();

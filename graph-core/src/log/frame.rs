@@ -70,6 +70,13 @@ pub(crate) enum Standing {
     },
 }
 
+impl Standing {
+    /// Whether an edit voids it. A no stays a no.
+    pub(super) fn lapses(&self) -> bool {
+        !matches!(self, Self::Rejected(_) | Self::Expired { .. })
+    }
+}
+
 impl Frame {
     pub(super) fn finish(&mut self, index: usize, result: Finished) -> Result<(), String> {
         self.finished.resize(self.tasks.len(), None);
@@ -91,7 +98,10 @@ impl Frame {
                 self.clear();
                 (self.deadline, self.overdue) = (step.deadline, false);
             }
-            Source::Diversion => self.marks.clear(),
+            Source::Diversion => {
+                self.taken += 1;
+                self.marks.clear();
+            }
             Source::EditAs(node) => {
                 self.finished.clear();
                 self.ran.push(node);
@@ -116,11 +126,14 @@ impl Frame {
         self.hold = None;
     }
 
+    pub(crate) fn open_tasks(&self) -> impl Iterator<Item = &Pending> {
+        let is_open = |index: usize| !matches!(self.finished.get(index), Some(Some(_)));
+        self.tasks.iter().enumerate().filter(move |(index, _)| is_open(*index)).map(|(_, task)| task)
+    }
+
     /// The names of the tasks that are yet to finish.
     pub(crate) fn next(&self) -> Vec<String> {
-        let open =
-            self.tasks.iter().enumerate().filter(|(index, _)| !matches!(self.finished.get(*index), Some(Some(_))));
-        open.map(|(_, task)| task.node.to_string()).collect()
+        self.open_tasks().map(|task| task.node.to_string()).collect()
     }
 }
 
@@ -131,6 +144,9 @@ impl Hold {
 
     /// An edit that replaces the tasks cannot slip past a gate that nobody has approved.
     fn outlasting_edit(mut self, next: &[Pending]) -> Option<Self> {
+        if !self.standing.lapses() {
+            return Some(self);
+        }
         let approved = mem::replace(&mut self.standing, Standing::Void) == Standing::Approved;
         self.gates.retain(|gate| match gate.side {
             Side::Before => next.iter().any(|task| task.node == gate.node),

@@ -1,6 +1,7 @@
 //! A whole thread, as the fold of its records. A live run and a reader apply the same records with the same code.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -9,7 +10,7 @@ use super::{Awaited, End, Frame, Hold, Memo, Origin, Path, Queued, Record, Sourc
 use crate::json::Json;
 use crate::{Approval, BoxError, Metadata, Parent};
 
-/// How many run keys a thread remembers, so that its snapshots do not grow with its age.
+/// How many keys of runs, and of signals, a thread remembers, so that its snapshots do not grow with its age.
 const KEYS_KEPT: usize = 1_000;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -24,8 +25,12 @@ pub(crate) struct Image {
     pub(crate) run: u64,
     /// The last entry before this run's input, or 0. A fork has none in its own log.
     pub(crate) run_after: Option<u64>,
+    /// Whether the graph has `on_cancel`. The log knows, so that a process without the graph's code can cancel.
     #[serde(skip_serializing_if = "is_default")]
-    pub(crate) cancel: Cancel,
+    pub(crate) routes_cancel: bool,
+    /// A cancel that has come and is yet to take effect.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) cancel: Option<Cancel>,
     /// `None` while someone runs the thread, or died doing so.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) end: Option<End>,
@@ -51,6 +56,12 @@ pub(crate) struct Image {
     pub(crate) signals: BTreeMap<String, VecDeque<Json>>,
     #[serde(skip_serializing_if = "VecDeque::is_empty")]
     pub(crate) queue: VecDeque<Queued>,
+    /// The first queued input has failed to start.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) blocked: bool,
+    /// Digests of the keys of recent signals.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) signalled: VecDeque<u64>,
     pub(crate) root: Frame,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) children: BTreeMap<Path, Frame>,
@@ -62,16 +73,14 @@ pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-/// What a cancel does to this run. The log knows, so that a process without the graph's code can cancel.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Cancel {
-    #[default]
-    Stops,
-    /// It sends the run to the graph's `on_cancel` node.
-    Diverts,
-    /// It has come, and the run is yet to go there.
-    Pending,
+    Stop,
+    /// Go to the `on_cancel` node once the step under way has gone as far as it can.
+    Divert,
+    /// Go there without running that step any further.
+    DivertNow,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -89,16 +98,28 @@ impl Image {
 
     /// The start of a new life for this image, in which no earlier id or approval counts and no earlier mail waits.
     pub(crate) fn branch(mut self) -> Self {
-        self.void();
-        let (decided, keys, queue, signals) = Default::default();
-        Self { incarnation: Uuid::new_v4(), decided, keys, queue, signals, crashes: 0, stirred: false, ..self }
+        self.void(|_| true);
+        let (decided, keys, queue, signals, signalled) = Default::default();
+        let (incarnation, cancel, blocked, crashes, stirred) = (Uuid::new_v4(), None, false, 0, false);
+        Self { incarnation, decided, keys, queue, signals, signalled, cancel, blocked, crashes, stirred, ..self }
+    }
+
+    /// Moves every deadline later, so that a past image has as much time left as it had then.
+    pub(crate) fn postponed(mut self, by: Duration) -> Self {
+        let waits = self.memos.values_mut().filter_map(|memo| match memo {
+            Memo::Waiting { wait, .. } => Some(&mut wait.deadline),
+            _ => None,
+        });
+        let runs = self.children.values_mut().chain([&mut self.root]).map(|frame| &mut frame.deadline);
+        waits.chain(runs).flatten().for_each(|deadline| *deadline = deadline.after(by));
+        self
     }
 
     /// Takes over what a rollback must not forget. A repeat of an undone run's input is still a repeat.
     pub(crate) fn inheriting(self, mut present: Self, head: u64) -> Self {
         present.close_run(head);
-        let Self { metadata, keys, queue, signals, run, .. } = present;
-        Self { metadata, keys, queue, signals, run, ..self }
+        let Self { metadata, keys, queue, signals, signalled, run, .. } = present;
+        Self { metadata, keys, queue, signals, signalled, run, ..self }
     }
 
     pub(crate) fn frame(&self, path: &Path) -> Option<&Frame> {
@@ -153,7 +174,7 @@ impl Image {
             Record::Step(step) => self.advance(step)?,
             Record::Edit { path, writes, results } => {
                 self.frame_mut(&path)?.state.merge(writes.into_iter(), results)?;
-                self.void();
+                self.void(Standing::lapses);
             }
             Record::Hold { path, gates } => {
                 let number = self.next_number();
@@ -162,7 +183,10 @@ impl Image {
             Record::Heed { path } => {
                 let frame = self.frame_mut(&path)?;
                 (frame.deadline, frame.overdue) = (None, false);
-                self.cancel = if path.is_root() { Cancel::Stops } else { self.cancel };
+                if path.is_root() {
+                    self.routes_cancel = false;
+                    self.cancel.take_if(|cancel| *cancel != Cancel::Stop);
+                }
             }
             Record::Enter { path, frame } => self.enter(path, *frame),
             Record::Intent { path, origin } => self.intend(path, origin, None),
@@ -176,10 +200,14 @@ impl Image {
             Record::Withdraw { path } => _ = self.memos.remove(&path),
             Record::Decision(ruling) => self.decide(ruling)?,
             Record::Expire(at) => self.expire(at),
-            Record::Signal { name, value } => self.signal(name, value),
+            Record::Signal { name, key, value } => {
+                remember(&mut self.signalled, key, KEYS_KEPT);
+                self.signal(name, value);
+            }
             Record::Publication { name, waits, value } => self.publish(&Awaited::Topic(name), &waits, &value),
             Record::Queue(queued) => self.queue.push_back(*queued),
-            Record::Cancel => (self.cancel, self.stirred) = (Cancel::Pending, true),
+            Record::Cancel(cancel) => (self.cancel, self.stirred) = (Some(cancel), true),
+            Record::Blocked => self.blocked = true,
             Record::Ignore(_) => {}
             Record::End(end) => self.finish(end),
         }
@@ -203,13 +231,15 @@ impl Image {
         }
     }
 
-    fn start_run(&mut self, Start { key, after, reset, cancel }: Start) -> serde_json::Result<()> {
+    fn start_run(&mut self, Start { key, after, base, reset, routes_cancel }: Start) -> serde_json::Result<()> {
         self.close_run(after);
+        // Input that failed to start goes too, if other input supersedes it.
+        self.queue.pop_front_if(|queued| self.blocked || Some(&queued.key) == key.as_ref());
         if let Some(key) = key {
-            self.queue.pop_front_if(|queued| queued.key == key);
             remember(&mut self.keys, RunKey { key, until: None }, KEYS_KEPT);
         }
-        (self.run, self.run_after, self.cancel) = (self.run + 1, Some(after), cancel);
+        (self.run, self.run_after, self.blocked) = (self.run + 1, Some(base), false);
+        (self.routes_cancel, self.cancel) = (routes_cancel, None);
         (self.root.taken, self.stirred, self.crashes) = (0, false, 0);
         self.approvals.clear();
         self.root.state.merge(reset.into_iter(), Vec::new())
@@ -222,43 +252,53 @@ impl Image {
         }
         self.frame_mut(&step.path)?.advance(step)?;
         if edited {
-            self.void();
+            self.void(Standing::lapses);
         }
         Ok(())
     }
 
     fn enter(&mut self, path: Path, frame: Frame) {
         let migrated = self.frame(&path).is_some_and(|old| old.version != frame.version);
-        if path.is_root() {
+        let is_root = path.is_root();
+        if is_root {
             self.root = frame;
         } else {
             self.children.insert(path, frame);
         }
         if migrated {
             self.end.take_if(|end| matches!(end, End::Paused));
-            self.void();
+            // Siblings may have shown their gates already, and must do so again.
+            self.stirred |= !is_root;
+            self.void(Standing::lapses);
         }
     }
 
     fn intend(&mut self, path: Path, origin: Origin, problem: Option<String>) {
         let number = self.next_number();
-        self.memos.insert(path, Memo::Intent { number, origin, problem });
+        // Kept, since a copy derives other keys than the one that the outside service was sent.
+        let key = match self.memos.get(&path) {
+            Some(Memo::Intent { key, .. } | Memo::Resolved { key, .. }) => *key,
+            _ => self.idempotency_key(&path),
+        };
+        self.memos.insert(path, Memo::Intent { number, origin, key, problem });
     }
 
     fn finish(&mut self, end: End) {
         if end.is_final() {
             self.root.clear();
-            self.root.deadline = None;
+            (self.root.deadline, self.root.overdue) = (None, false);
             self.forget(&Path::ROOT);
         }
+        self.cancel.take_if(|cancel| end.is_final() || (*cancel == Cancel::Stop && !matches!(end, End::Paused)));
         self.pause = if matches!(end, End::Paused) { self.next_number() } else { 0 };
         (self.end, self.crashes) = (Some(end), 0);
     }
 
-    /// Ends every approval, and makes the gates that have fired be shown again.
-    fn void(&mut self) {
+    /// Ends every approval, and makes gates that have fired be shown again.
+    fn void(&mut self, affected: fn(&Standing) -> bool) {
         self.approvals.clear();
-        self.frames_mut().filter_map(|frame| frame.hold.as_mut()).for_each(|hold| hold.standing = Standing::Void);
+        let holds = self.frames_mut().filter_map(|frame| frame.hold.as_mut());
+        holds.filter(|hold| affected(&hold.standing)).for_each(|hold| hold.standing = Standing::Void);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Book, Cancel, End, Path, Queued, Record};
+use super::{Book, Cancel, End, Image, Queued, Record};
 use crate::json::Json;
 use crate::storage::Fence;
 use crate::{Error, PauseId, Timestamp};
@@ -16,8 +16,10 @@ pub(crate) enum Mail {
     },
     /// It names the owner, since any pause or stop has done what it asks.
     Drain(Fence),
+    /// `key` is a digest of the sender's key, or random. It catches a post that is repeated after a lost reply.
     Signal {
         name: String,
+        key: u64,
         value: Json,
     },
     Publication {
@@ -28,57 +30,67 @@ pub(crate) enum Mail {
     Input(Box<Queued>),
 }
 
-/// What a piece of mail asks of a run that is under way.
+/// What mail asks of a run that is under way.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Demand {
-    Stop,
-    Divert,
+    Cancel(Cancel),
     Drain(Fence),
 }
 
 impl Book {
-    /// Records mail that was posted at `posted`. Every kind writes a record, since the entry is what consumes it.
-    pub(crate) fn take_mail(&mut self, mail: Mail, posted: Timestamp) -> Result<Option<Demand>, Error> {
-        let mut demand = None;
-        let record = match mail {
-            Mail::Cancel { run } if run == self.image().run && self.can_cancel() => return self.cancel().map(Some),
-            Mail::Cancel { .. } => Record::Ignore("a cancel of a run that had stopped".into()),
-            Mail::Drain(fence) => {
-                demand = Some(Demand::Drain(fence));
-                Record::Ignore("a drain".into())
+    /// Records mail, each piece with the time it was posted. Each writes a record, since the entry is what consumes it.
+    pub(crate) fn take_mail(&mut self, mail: Vec<(Mail, Timestamp)>) -> Result<Vec<Demand>, Error> {
+        let (mut demands, mut deadline) = (Vec::new(), self.image().next_deadline());
+        for (mail, posted) in mail {
+            // Whether a message beat a deadline depends on when it was sent, not on when someone came to read it.
+            if deadline.is_some_and(|deadline| deadline <= posted) {
+                self.expire(posted)?;
+                deadline = self.image().next_deadline();
             }
-            Mail::Input(queued) if self.image().has_key(&queued.key) => Record::Ignore("a repeated input".into()),
-            Mail::Input(queued) => Record::Queue(queued),
-            Mail::Signal { name, value } => Record::Signal { name, value },
-            Mail::Publication { name, waits, value } => Record::Publication { name, waits, value },
-        };
-        // Whether a message beat a deadline depends on when it was sent, not on when someone came to read it.
-        self.expire(posted)?;
-        self.write(record).map(|()| demand)
-    }
-
-    pub(crate) fn can_cancel(&self) -> bool {
-        !self.image().is_finished() && !matches!(self.image().end, Some(End::Cancelled))
-    }
-
-    pub(crate) fn cancel(&mut self) -> Result<Demand, Error> {
-        let image = self.image();
-        if image.cancel != Cancel::Stops {
-            let failed = matches!(image.end, Some(End::Failed(_)));
-            self.write(Record::Cancel)?;
-            return if failed { self.write(Record::End(End::Stopped)) } else { Ok(()) }.map(|()| Demand::Divert);
+            let image = self.image();
+            let record = match mail {
+                Mail::Cancel { run } => match image.cancel_would().filter(|_| run == image.run) {
+                    Some(cancel) => {
+                        demands.push(Demand::Cancel(cancel));
+                        Record::Cancel(cancel)
+                    }
+                    None => Record::Ignore("a cancel of a run that had stopped".into()),
+                },
+                Mail::Drain(fence) => {
+                    demands.push(Demand::Drain(fence));
+                    Record::Ignore("a drain".into())
+                }
+                Mail::Input(queued) if image.has_key(&queued.key) => Record::Ignore("a repeated input".into()),
+                Mail::Input(queued) => Record::Queue(queued),
+                Mail::Signal { key, .. } if image.signalled.contains(&key) => {
+                    Record::Ignore("a repeated signal".into())
+                }
+                Mail::Signal { name, key, value } => Record::Signal { name, key, value },
+                Mail::Publication { name, waits, value } => Record::Publication { name, waits, value },
+            };
+            self.write(record)?;
         }
-        let idle = image.end.is_some() && !image.has_doubt(&Path::ROOT);
-        self.write(if idle { Record::End(End::Cancelled) } else { Record::Ignore("a cancel".into()) })?;
-        Ok(Demand::Stop)
+        Ok(demands)
     }
 
     /// Passes the deadlines up to `now`, if there are any.
     pub(crate) fn expire(&mut self, now: Timestamp) -> Result<(), Error> {
-        if self.image().next_deadline().is_some_and(|deadline| deadline <= now) {
-            self.write(Record::Expire(now))
-        } else {
-            Ok(())
+        let passed = self.image().next_deadline().is_some_and(|deadline| deadline <= now);
+        if passed { self.write(Record::Expire(now)) } else { Ok(()) }
+    }
+}
+
+impl Image {
+    /// What a cancel would do now, if anything.
+    pub(crate) fn cancel_would(&self) -> Option<Cancel> {
+        match (&self.end, self.routes_cancel) {
+            (Some(End::Cancelled), false) => None,
+            (Some(end), _) if end.is_final() => None,
+            (_, false) => Some(Cancel::Stop),
+            (Some(End::Failed(_) | End::Cancelled), true) => Some(Cancel::DivertNow),
+            // A second cancel is for a step that hangs.
+            (None, true) if self.cancel.is_some() => Some(Cancel::DivertNow),
+            (_, true) => Some(Cancel::Divert),
         }
     }
 }

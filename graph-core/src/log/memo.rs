@@ -1,9 +1,10 @@
 //! What unfinished tasks have recorded, and how what they wait for reaches them.
 
 use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 
 use super::image::remember;
-use super::{Image, Origin, Path, Ruling, Shown, Standing, Verdict};
+use super::{Cancel, Image, Origin, Path, Ruling, Shown, Standing, Verdict};
 use crate::json::Json;
 use crate::{Approval, BoxError, PauseId, Rejection, Timestamp, strings};
 
@@ -17,11 +18,15 @@ pub(crate) enum Memo {
     Intent {
         number: u64,
         origin: Origin,
+        key: Uuid,
         problem: Option<String>,
     },
     Result(Json),
     /// A result that a person supplied, so its type is yet to be checked.
-    Resolved(Json),
+    Resolved {
+        key: Uuid,
+        value: Json,
+    },
     Waiting {
         number: u64,
         wait: Box<Wait>,
@@ -77,7 +82,7 @@ impl Image {
             Some(Memo::Given { number, .. }) if wait.problem.is_some() => *number,
             _ => self.next_number(),
         };
-        let kept = if let Awaited::Signal(name) = &wait.on { self.take_signal(name) } else { None };
+        let kept = self.take_signal(&wait.on);
         let wait = Box::new(wait);
         let memo = match kept {
             Some(value) => Memo::Given { number, wait, value: vec![value] },
@@ -86,7 +91,12 @@ impl Image {
         self.memos.insert(path, memo);
     }
 
-    fn take_signal(&mut self, name: &str) -> Option<Json> {
+    pub(crate) fn has_signal(&self, on: &Awaited) -> bool {
+        matches!(on, Awaited::Signal(name) if self.signals.contains_key(name))
+    }
+
+    fn take_signal(&mut self, on: &Awaited) -> Option<Json> {
+        let Awaited::Signal(name) = on else { return None };
         let kept = self.signals.get_mut(name)?;
         let value = kept.pop_front();
         if kept.is_empty() {
@@ -104,32 +114,34 @@ impl Image {
         }
     }
 
-    fn give_where(&mut self, value: Option<&Json>, wanted: impl Fn(u64, &Wait) -> bool) {
+    fn waits_where(&self, wanted: impl Fn(u64, &Wait) -> bool) -> Vec<(Path, Awaited)> {
         let found = self.open_waits().filter(|(_, number, wait)| wanted(*number, wait));
-        for path in found.map(|(path, ..)| path.clone()).collect::<Vec<_>>() {
-            self.give(&path, value.cloned());
-            self.stirred = true;
-        }
+        found.map(|(path, _, wait)| (path.clone(), wait.on.clone())).collect()
     }
 
-    /// Gives a signal to the task that has waited longest for it, or else keeps it.
+    /// Keeps a signal. A task takes it only as it runs, so that one which is dropped first takes none with it.
     pub(super) fn signal(&mut self, name: String, value: Json) {
-        let listening = self.open_waits().filter(|(.., wait)| matches!(&wait.on, Awaited::Signal(it) if *it == name));
-        match listening.map(|(_, number, _)| number).min() {
-            Some(first) => self.give_where(Some(&value), |number, _| number == first),
-            None => self.signals.entry(name).or_default().push_back(value),
-        }
+        let listens = |wait: &Wait| matches!(&wait.on, Awaited::Signal(it) if *it == name);
+        self.stirred = self.stirred || self.open_waits().any(|(.., wait)| listens(wait));
+        self.signals.entry(name).or_default().push_back(value);
     }
 
     pub(super) fn publish(&mut self, topic: &Awaited, waits: &[PauseId], value: &Json) {
         let numbers: std::collections::HashSet<_> = waits.iter().filter_map(|id| self.number_of(id).ok()).collect();
-        self.give_where(Some(value), |number, wait| wait.on == *topic && numbers.contains(&number));
+        for (path, _) in self.waits_where(|number, wait| wait.on == *topic && numbers.contains(&number)) {
+            self.give(&path, Some(value.clone()));
+            self.stirred = true;
+        }
     }
 
     /// Passes every deadline up to `at`. None is left behind, or the thread would be due for ever.
     pub(super) fn expire(&mut self, at: Timestamp) {
         let passed = |deadline: Option<Timestamp>| deadline.is_some_and(|deadline| deadline <= at);
-        self.give_where(None, |_, wait| passed(wait.deadline));
+        for (path, on) in self.waits_where(|_, wait| passed(wait.deadline)) {
+            // A signal that is kept was sent in time: a later one comes after the record of this.
+            let in_time = self.take_signal(&on);
+            self.give(&path, in_time);
+        }
         for frame in self.frames_mut() {
             frame.overdue |= frame.deadline.take_if(|deadline| *deadline <= at).is_some();
             if let Some(hold) = frame.hold.as_mut().filter(|hold| hold.standing == Standing::Open)
@@ -149,8 +161,10 @@ impl Image {
                 self.give(&path, Some(value));
                 number
             }
-            (Some(&Memo::Intent { number, .. }), Verdict::Happened(value)) => {
-                self.memos.insert(path, Memo::Resolved(value));
+            (Some(&Memo::Intent { number, key, .. }), Verdict::Happened(value)) => {
+                self.memos.insert(path, Memo::Resolved { key, value });
+                // The node must get to take the value, or what happened would be missing from the state.
+                self.cancel.iter_mut().filter(|it| **it == Cancel::DivertNow).for_each(|it| *it = Cancel::Divert);
                 number
             }
             (Some(&Memo::Intent { number, .. }), Verdict::DidNotHappen) => {

@@ -83,6 +83,7 @@ pub(crate) enum Record {
     Expire(Timestamp),
     Signal {
         name: String,
+        key: u64,
         value: Json,
     },
     /// A topic's message, for the waits that were registered when it was published.
@@ -92,8 +93,9 @@ pub(crate) enum Record {
         value: Json,
     },
     Queue(Box<Queued>),
-    /// A cancel that the graph routes.
-    Cancel,
+    /// The first queued input has failed to start.
+    Blocked,
+    Cancel(Cancel),
     /// Mail that changes nothing, and why.
     Ignore(String),
     /// The owner lets go of the thread.
@@ -104,7 +106,7 @@ impl Record {
     /// Whether it leaves a pause or an ending as it stands.
     pub(super) fn is_news(&self) -> bool {
         use Record::*;
-        matches!(self, Expire(_) | Signal { .. } | Publication { .. } | Queue(_) | Cancel | Ignore(_) | Enter { .. })
+        matches!(self, Expire(_) | Signal { .. } | Publication { .. } | Queue(_) | Cancel(_) | Ignore(_) | Enter { .. })
     }
 }
 
@@ -114,9 +116,11 @@ pub(crate) struct Start {
     pub(crate) key: Option<String>,
     /// The last entry before this run.
     pub(crate) after: u64,
+    /// The entry whose state this run starts from: `after`, unless its input rolled a run back.
+    pub(crate) base: u64,
     /// Resets the `per_run` fields.
     pub(crate) reset: Vec<Write>,
-    pub(crate) cancel: Cancel,
+    pub(crate) routes_cancel: bool,
 }
 
 /// Input that waits its turn.

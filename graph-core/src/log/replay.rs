@@ -11,14 +11,14 @@ pub(crate) fn image(entries: &[Page], last: u64) -> Result<Image, Error> {
     walk(entries, last, |_, _, _, _| ControlFlow::Continue(()))
 }
 
-/// The image at a checkpoint.
-pub(crate) fn image_at(entries: &[Page], wanted: CheckpointId) -> Result<Image, Error> {
-    let mut found = false;
-    let image = walk(entries, wanted.entry, |id, _, _, _| {
-        found = id == wanted;
-        if found { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+/// The image at a checkpoint, and its time.
+pub(crate) fn image_at(entries: &[Page], wanted: CheckpointId) -> Result<(Image, Timestamp), Error> {
+    let mut found = None;
+    let image = walk(entries, wanted.entry, |id, time, _, _| {
+        found = (id == wanted).then_some(time);
+        if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     })?;
-    if found { Ok(image) } else { Err(unknown(wanted)) }
+    Ok((image, found.ok_or_else(|| unknown(wanted))?))
 }
 
 /// The image that a log starts from.

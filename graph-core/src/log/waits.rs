@@ -80,6 +80,16 @@ impl Image {
         first.filter(|_| !self.has_doubt(&Path::ROOT))
     }
 
+    /// Whether a thread that nobody holds should be run now.
+    pub(crate) fn is_due(&self, now: Timestamp) -> bool {
+        self.end.is_none() || self.wake_at().is_some_and(|at| at <= now)
+    }
+
+    /// Whether a subgraph's gate must be shown again, which only running its caller can do.
+    pub(crate) fn hides_a_gate(&self) -> bool {
+        self.children.values().any(|frame| frame.hold.as_ref().is_some_and(|hold| hold.standing == Standing::Void))
+    }
+
     /// When someone should run this thread unasked.
     pub(crate) fn wake_at(&self) -> Option<Timestamp> {
         let at_once = Some(Timestamp::default());
@@ -117,10 +127,10 @@ impl Image {
                 deadline: gate.deadline,
             }));
         }
-        for (path, memo) in &self.memos {
-            if let Memo::Intent { number, origin, problem } = memo {
+        for memo in self.memos.values() {
+            if let Memo::Intent { number, origin, key: sent, problem } = memo {
                 let ((subgraph, node, key), problem) = (origin.describe(), problem.clone());
-                let idempotency_key = self.idempotency_key(path).to_string();
+                let idempotency_key = sent.to_string();
                 pause.doubts.push(Doubt { id: self.id(*number), subgraph, node, key, idempotency_key, problem });
             }
         }
@@ -174,7 +184,7 @@ impl Image {
         target: Target,
         open: &HashMap<u64, Open<'_>>,
     ) -> Result<Vec<u64>, Error> {
-        let cancelled = matches!(self.end, Some(End::Cancelled)) || self.cancel == super::Cancel::Pending;
+        let cancelled = matches!(self.end, Some(End::Cancelled)) || self.cancel.is_some();
         let covered: Vec<_> = if cancelled && target != Target::Doubt {
             return Err(error!(Stale, "the run of `{id}` has been cancelled"));
         } else if self.end.is_some() && number == self.pause {

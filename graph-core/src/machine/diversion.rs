@@ -53,7 +53,7 @@ impl<S: State> Machine<S> {
         self.deadline = None;
         self.records.iter_mut().for_each(|records| records.push(Record::Heed { path: self.path.clone() }));
         // Starting that node afresh would repeat what it has recorded.
-        let there = self.tasks.iter().any(|task| *self.plan.name_of(task.node) == target);
+        let there = self.open_tasks().map(|index| self.plan.name_of(self.tasks[index].node)).eq([&target]);
         if there { Ok(()) } else { self.divert(vec![(target, cause)]) }
     }
 
@@ -67,6 +67,8 @@ impl<S: State> Machine<S> {
             }
         }
         self.merge(&mut update)?;
+        self.taken += 1;
+        self.handoff.clear();
         self.joins.clear();
         self.deferred.clear();
         let task = |(target, cause): (Name, Cause)| {

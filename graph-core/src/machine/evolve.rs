@@ -12,13 +12,33 @@ pub(crate) enum Pending {
     Dropped,
 }
 
+/// The one mismatch that is no fault of the thread: other code can run it.
+#[derive(Debug)]
+pub(crate) struct NewerVersion {
+    pub(crate) stored: u32,
+    pub(crate) known: u32,
+}
+
+impl std::fmt::Display for NewerVersion {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "its state has version {}, and this code knows only up to {}", self.stored, self.known)
+    }
+}
+
+impl std::error::Error for NewerVersion {}
+
+impl From<NewerVersion> for Error {
+    fn from(newer: NewerVersion) -> Self {
+        error!(Mismatch, "").caused_by(newer)
+    }
+}
+
 pub(crate) fn check_graph<S: State>(plan: &Plan<S>, frame: &Frame) -> Result<(), Error> {
     if frame.graph != plan.name {
         return Err(error!(Mismatch, "it belongs to graph `{}`, not `{}`", frame.graph, plan.name));
     }
     if frame.version > plan.version() {
-        let (stored, known) = (frame.version, plan.version());
-        return Err(error!(Mismatch, "its state has version {stored}, and this code knows only up to {known}"));
+        return Err(NewerVersion { stored: frame.version, known: plan.version() }.into());
     }
     Ok(())
 }

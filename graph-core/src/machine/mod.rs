@@ -13,7 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::sync::Arc;
 
-pub(crate) use self::evolve::{Pending, check_graph, evolved};
+pub(crate) use self::evolve::{NewerVersion, Pending, check_graph, evolved};
 use self::gates::Fired;
 use self::routing::Routes;
 use crate::error::error;
@@ -143,8 +143,11 @@ impl<S: State> Machine<S> {
 
     /// Applies an update as if `node` had returned it, in place of the pending tasks.
     pub(crate) fn edit_as(&mut self, node: &str, update: S::Update) -> Result<(), Error> {
-        let id = self.plan.find(node).ok_or_else(|| error!(InvalidInput, "`{node}` is not a node"))?;
-        self.supply(Some(id), update, Step { source: Source::EditAs(node.into()), ..Step::default() })
+        let id = self.plan.find(node);
+        if id.is_none() && node != crate::START {
+            return Err(error!(InvalidInput, "`{node}` is not a node"));
+        }
+        self.supply(id, update, Step { source: Source::EditAs(node.into()), ..Step::default() })
     }
 
     fn supply(&mut self, node: Option<NodeId>, mut update: S::Update, step: Step) -> Result<(), Error> {
@@ -162,9 +165,14 @@ impl<S: State> Machine<S> {
             self.leave_closed_gates()?;
         }
         if self.tasks.is_empty() {
-            return self.check_joins().map(|()| Next::Finish);
+            self.check_joins()?;
+            // After a subgraph's last node, its caller's work remains.
+            let held = !self.path.is_root() && self.plan.has_gates && self.check_gates(clock)? == Next::Wait;
+            return Ok(if held { Next::Wait } else { Next::Finish });
         }
-        if self.taken >= self.plan.rules.step_limit {
+        // A run at its limit may still go to the node that cleans up after it.
+        let grace = if self.tasks[0].cause.is_some() { 2 } else { 0 };
+        if self.taken >= self.plan.rules.step_limit.saturating_add(grace) {
             return Err(self.step_limit_error());
         }
         if self.plan.has_gates || self.fired.is_some() { self.check_gates(clock) } else { Ok(Next::Run) }

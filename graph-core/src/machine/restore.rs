@@ -34,7 +34,7 @@ impl<S: State> Machine<S> {
     /// Takes everything but the state from the log.
     pub(crate) fn take_position(&mut self, image: &Image) -> Result<(), Error> {
         let (plan, frame) = (&*self.plan, image.frame(&self.path).ok_or_else(crate::run::task_over)?);
-        let cancelled = self.path.is_root() && image.cancel == Cancel::Pending;
+        let cancelled = self.path.is_root() && image.cancel.is_some_and(|cancel| cancel != Cancel::Stop);
         self.interrupt = cancelled.then_some(Cause::Cancelled).or(frame.overdue.then_some(Cause::Overdue));
         self.deadline = frame.deadline;
         (self.step, self.taken, self.handoff) = (frame.step, frame.taken, frame.handoff.clone());

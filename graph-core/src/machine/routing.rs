@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::{Detour, Machine, Task};
 use crate::error::{error, guard};
-use crate::graph::plan::{Exits, NodeId, Plan};
+use crate::graph::plan::{Exits, NodeId, Plan, Router};
 use crate::log::Mark;
 use crate::name::listed;
 use crate::{Cause, END, Error, Name, Route, START, State, Target};
@@ -48,16 +48,40 @@ impl Routes {
     ) -> Result<(), Error> {
         let exits = from.map_or(&plan.start, |node| &plan.nodes[node].exits);
         self.follow_fixed(exits, from, cause);
-        for router in &exits.routers {
-            let routed = guard("its router", || (router.route)(state)).and_then(|route| {
-                if router.fans_out && route.0.is_empty() {
-                    self.follow_fixed(&plan.nodes[router.targets[0]].exits, Some(router.targets[0]), cause);
-                }
-                resolve(plan, route, &router.targets, cause, &mut self.tasks)
-            });
-            routed.map_err(|error| error.in_node(from.map_or(&Name::new_static(START), |node| plan.name_of(node))))?;
-        }
-        Ok(())
+        exits.routers.iter().try_for_each(|router| self.route(plan, from, router, state, cause))
+    }
+
+    #[inline]
+    fn route<S: State>(
+        &mut self,
+        plan: &Plan<S>,
+        from: Option<NodeId>,
+        router: &Router<S>,
+        state: &S,
+        cause: Option<&Arc<Cause>>,
+    ) -> Result<(), Error> {
+        let routed = guard("its router", || (router.route)(state)).and_then(|route| {
+            match router.fans_out && route.0.is_empty() {
+                true => self.pass_over(plan, router.targets[0], state, cause),
+                false => resolve(plan, route, &router.targets, cause, &mut self.tasks),
+            }
+        });
+        routed.map_err(|error| error.in_node(from.map_or(&Name::new_static(START), |node| plan.name_of(node))))
+    }
+
+    /// Goes on from a worker that had no items. Its own fan-outs are for each of its tasks, so they are left out.
+    #[inline(never)]
+    fn pass_over<S: State>(
+        &mut self,
+        plan: &Plan<S>,
+        worker: NodeId,
+        state: &S,
+        cause: Option<&Arc<Cause>>,
+    ) -> Result<(), Error> {
+        let exits = &plan.nodes[worker].exits;
+        self.follow_fixed(exits, Some(worker), cause);
+        let mut routers = exits.routers.iter().filter(|router| !router.fans_out);
+        routers.try_for_each(|router| self.route(plan, Some(worker), router, state, cause))
     }
 
     #[inline]

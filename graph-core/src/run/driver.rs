@@ -18,8 +18,10 @@ use crate::{Cause, Dynamic, Error, Name, State, Timestamp};
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Halt {
     Finished,
-    /// At a gate, for a task's question or doubt, or because the run was told to stop.
+    /// At a gate, or for what its tasks wait for.
     Waiting,
+    /// It could go on, but was told to stop.
+    Stopped,
 }
 
 /// The last records are left uncommitted, so that the caller's next record can share their commit.
@@ -84,7 +86,7 @@ impl<S: State> Driver<'_, S> {
             // Nodes that never wait would otherwise keep the runtime's thread, and a cancel, waiting for ever.
             tokio::task::coop::consume_budget().await;
             if self.place.run.alerts.stops_the_run() {
-                return Ok(Halt::Waiting);
+                return Ok(Halt::Stopped);
             }
             let step = self.machine.taken + 1;
             let span = is_traced().then(|| info_span!("step", step));
@@ -98,7 +100,8 @@ impl<S: State> Driver<'_, S> {
                 return Err(error);
             }
             if self.waiting {
-                return Ok(Halt::Waiting);
+                // A subgraph that was told to stop looks like one that waits.
+                return Ok(if self.place.run.alerts.stops_the_run() { Halt::Stopped } else { Halt::Waiting });
             }
             self.machine.close().inspect_err(|_| self.spoilt = true)?;
             if self.place.is_watched() {
@@ -116,7 +119,7 @@ impl<S: State> Driver<'_, S> {
         }
         if self.place.run.alerts.divert.load(Ordering::Relaxed) && self.place.path.is_root() {
             self.place.run.alerts.divert.store(false, Ordering::Relaxed);
-            if self.place.run.journal.read(|book| book.image().cancel == Cancel::Pending) {
+            if self.place.run.journal.read(|book| book.image().cancel.is_some_and(|it| it != Cancel::Stop)) {
                 self.machine.interrupt = Some(Cause::Cancelled);
             }
         }
@@ -127,7 +130,11 @@ impl<S: State> Driver<'_, S> {
     fn must_finish_step(&mut self) -> Result<bool, Error> {
         self.write()?;
         let routed = self.machine.interrupt_target().is_some();
-        Ok(routed && self.place.run.journal.read(|book| book.image().is_under_way(&self.place.path)))
+        let (now, under_way) =
+            self.place.run.journal.read(|book| {
+                (book.image().cancel == Some(Cancel::DivertNow), book.image().is_under_way(&self.place.path))
+            });
+        Ok(routed && under_way && (!now || self.in_doubt()))
     }
 
     fn in_doubt(&self) -> bool {

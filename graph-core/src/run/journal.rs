@@ -260,7 +260,10 @@ impl Turn<'_> {
     pub(crate) async fn commit(self, transaction: Commit) -> Result<(), Error> {
         let journal = self.0;
         if let Some(ledger) = &journal.ledger {
-            journal.launch(&mut journal.desk.lock(), ledger, Some(transaction));
+            let mut desk = journal.desk.lock();
+            journal.launch(&mut desk, ledger, Some(transaction));
+            // The transaction is open, so it must end even if nobody comes to wait for this append.
+            desk.flight.clone().map(tokio::spawn);
         }
         drop(self);
         journal.commit().await

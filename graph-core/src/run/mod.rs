@@ -1,6 +1,7 @@
 //! The driver: it runs the step machine's tasks on tokio and commits its records.
 
 mod driver;
+mod ending;
 mod journal;
 mod owner;
 mod parallel;
@@ -8,9 +9,10 @@ mod place;
 mod task;
 
 pub(crate) use driver::{Halt, drive};
+pub(crate) use ending::{end_for, outcome};
 pub use journal::Durability;
 pub(crate) use journal::{Journal, Ledger};
-pub(crate) use owner::{Owner, end_for, outcome};
+pub(crate) use owner::Owner;
 pub(crate) use place::{Place, task_over};
 
 /// A span that nobody wants still costs a fifth of a bare step once some crate turns on tracing's `log` feature.

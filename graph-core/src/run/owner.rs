@@ -7,17 +7,17 @@ use std::sync::atomic::Ordering;
 use futures_util::future::{Either, select};
 use tracing::{Instrument, info_span};
 
+use super::ending::{cannot_pause, end_for, is_for_newer_code, outcome};
 use super::journal::lease_lost;
 use super::place::Run;
 use super::{Halt, Journal, Place, drive};
-use crate::error::error;
 use crate::events::{Happening, Sink};
 use crate::graph::plan::Plan;
-use crate::log::{Awaited, Book, Demand, End, Frame, Image, Path, Record};
+use crate::log::{Awaited, Book, Cancel, Demand, End, Frame, Image, Path, Record};
 use crate::machine::Machine;
 use crate::storage::Head;
 use crate::storage::heartbeat::{Alerts, Lease};
-use crate::{Error, Input, Outcome, Paused, State, Timestamp};
+use crate::{Error, Input, Outcome, State, Timestamp};
 
 pub(crate) struct Owner<S: State> {
     machine: Machine<S>,
@@ -40,6 +40,10 @@ impl<S: State> Owner<S> {
         let mut tenure = Tenure { run: place.run.clone(), lease: None };
         let Run { journal, alerts, .. } = &*place.run;
         journal.commit().await?;
+        // A cancel that a doubt held up takes effect now.
+        if journal.read(|book| book.image().cancel == Some(Cancel::Stop)) {
+            alerts.raise(|alerts| &alerts.cancel);
+        }
         tenure.lease =
             journal.ledger.as_ref().map(|it| it.storage.heartbeat().keep(it.thread.clone(), it.fence, alerts.clone()));
         Ok(Self { machine, place, tenure: Some(tenure) })
@@ -60,13 +64,13 @@ impl<S: State> Owner<S> {
         }
         journal.with(|book| {
             if alerts.stops_the_run() {
-                let hands_over = alerts.hand_over.load(Ordering::SeqCst) && !alerts.drain.load(Ordering::SeqCst);
-                return hands_over.then(|| book.write(Record::Yield)).transpose().map(|_| false);
+                return Ok(false);
             }
             book.expire(Timestamp::now())?;
             if !book.image().stirred || book.image().has_doubt(&Path::ROOT) {
                 return Ok(false);
             }
+            alerts.abort.store(false, Ordering::SeqCst);
             book.write(Record::Resume)?;
             self.machine.take_position(book.image()).map(|()| true)
         })
@@ -76,7 +80,7 @@ impl<S: State> Owner<S> {
         let thread = self.place.run.journal.ledger.as_ref().map(|ledger| ledger.thread.clone());
         let span = info_span!("run", graph = self.machine.plan.name.as_str(), thread = thread.as_deref());
         let outcome = self.run_to_release().instrument(span).await;
-        outcome.map_err(|error| thread.iter().fold(error, Error::in_thread))
+        outcome.map_err(|error| thread.iter().fold(error.of_a_run(), Error::in_thread))
     }
 
     async fn run_to_release(mut self) -> Result<Outcome<S>, Error> {
@@ -84,7 +88,7 @@ impl<S: State> Owner<S> {
         self.place.emit(None, Happening::RunStarted).await;
         let halt = loop {
             let halt = match select(pin!(watch(&run)), pin!(drive(&mut self.machine, &self.place))).await {
-                Either::Left(((), _)) => Ok(Halt::Waiting),
+                Either::Left((halt, _)) => Ok(halt),
                 Either::Right((halt, _)) => halt,
             };
             run.spawned.closed().await;
@@ -99,8 +103,11 @@ impl<S: State> Owner<S> {
         if run.alerts.lost.load(Ordering::SeqCst) {
             return Err(run.journal.fail(lease_lost()));
         }
-        let cancelled = run.alerts.cancel.load(Ordering::SeqCst);
-        if let Err(error) = run.journal.release(|image| end_for(image, &halt, cancelled)).await {
+        let hands_over = run.alerts.hand_over.load(Ordering::SeqCst) && !run.alerts.drain.load(Ordering::SeqCst);
+        if halt.as_ref().map_or_else(is_for_newer_code, |halt| *halt == Halt::Stopped && hands_over) {
+            run.journal.with(|book| book.write(Record::Yield))?;
+        }
+        if let Err(error) = run.journal.release(|image| end_for(image, &halt)).await {
             if let Some(lease) = self.tenure.and_then(|mut tenure| tenure.lease.take()) {
                 lease.give_up().await;
             }
@@ -109,7 +116,7 @@ impl<S: State> Owner<S> {
 
         let state = Arc::unwrap_or_clone(self.machine.state);
         let outcome = run.journal.read(|book| match (&book.image().end, halt) {
-            (Some(End::Failed(_)), Err(error)) => Err(error),
+            (Some(End::Failed(_) | End::Stopped), Err(error)) => Err(error),
             (Some(End::Paused), _) if run.journal.ledger.is_none() => Err(cannot_pause(book.image())),
             _ => outcome(book.image(), state),
         })?;
@@ -120,76 +127,39 @@ impl<S: State> Owner<S> {
     }
 }
 
-/// Returns when the run must stop at once.
-async fn watch(run: &Run) {
+/// Returns when the run's tasks must be dropped.
+async fn watch(run: &Run) -> Halt {
     if run.journal.ledger.is_none() {
         return std::future::pending().await;
     }
     while !run.alerts.cancel.load(Ordering::SeqCst) && !run.alerts.lost.load(Ordering::SeqCst) {
-        if !run.alerts.mail.load(Ordering::SeqCst) {
+        if run.alerts.abort.swap(false, Ordering::SeqCst) {
+            return Halt::Waiting;
+        } else if !run.alerts.mail.load(Ordering::SeqCst) {
             run.alerts.raised.notified().await;
         } else if let Err(error) = take_mail(run).await {
             // The mail stays in the inbox, and the next heartbeat reports it again.
             tracing::warn!(%error, "could not read a thread's inbox");
         }
     }
+    Halt::Stopped
 }
 
 /// Moves the inbox into the log, and raises the alerts that it asks for.
 async fn take_mail(run: &Run) -> Result<(), Error> {
     let (Run { journal, alerts, .. }, Some(ledger)) = (run, &run.journal.ledger) else { return Ok(()) };
     alerts.mail.store(false, Ordering::SeqCst);
-    for (id, letter) in ledger.storage.letters(&ledger.thread).await? {
-        match journal.with(|book| book.take_letter(id, &letter))? {
-            Some(Demand::Stop) => alerts.raise(|alerts| &alerts.cancel),
-            Some(Demand::Divert) => alerts.raise(|alerts| &alerts.divert),
-            Some(Demand::Drain(fence)) if fence == ledger.fence => alerts.raise(|alerts| &alerts.drain),
-            _ => {}
+    let letters = ledger.storage.letters(&ledger.thread).await?;
+    for demand in journal.with(|book| book.take_letters(letters))? {
+        match demand {
+            Demand::Cancel(Cancel::Stop) => alerts.raise(|alerts| &alerts.cancel),
+            Demand::Cancel(Cancel::Divert) => alerts.raise(|alerts| &alerts.divert),
+            Demand::Cancel(Cancel::DivertNow) => alerts.raise(|alerts| &alerts.abort),
+            Demand::Drain(fence) if fence == ledger.fence => alerts.raise(|alerts| &alerts.drain),
+            Demand::Drain(_) => {}
         }
     }
     Ok(())
-}
-
-/// The record with which to let go of a thread. A doubt outranks everything, so that nothing can skip it.
-pub(crate) fn end_for(image: &Image, halt: &Result<Halt, Error>, cancelled: bool) -> End {
-    match halt {
-        _ if image.has_doubt(&Path::ROOT) => End::Paused,
-        Ok(Halt::Finished) => End::Done,
-        Ok(Halt::Waiting) if cancelled => End::Cancelled,
-        Ok(Halt::Waiting) if image.is_waiting() => End::Paused,
-        Ok(Halt::Waiting) => End::Stopped,
-        Err(error) => error.ending().unwrap_or_else(|| End::Failed(error.to_string())),
-    }
-}
-
-/// The outcome of a run that nobody holds.
-pub(crate) fn outcome<S>(image: &Image, state: S) -> Result<Outcome<S>, Error> {
-    Ok(match &image.end {
-        Some(End::Done) => Outcome::Done(state),
-        Some(End::Paused) => Outcome::Paused(Paused { pause: image.describe_waits(), state }),
-        Some(End::Rejected(rejection)) => Outcome::Rejected(state, rejection.clone()),
-        Some(End::TimedOut(timeout)) => Outcome::TimedOut(state, timeout.clone()),
-        Some(End::Failed(error)) => return Err(error!(Failed, "its run failed, and `retry` takes it up: {error}")),
-        Some(End::Cancelled) => Outcome::Cancelled(state),
-        Some(End::Stopped) | None => Outcome::Stopped(state),
-    })
-}
-
-fn cannot_pause(image: &Image) -> Error {
-    let pause = image.describe_waits();
-    let gates = pause.gates.iter().map(|gate| format!("`{}` has a gate", gate.node));
-    let questions = pause.questions.iter().map(|question| format!("`{}` asks `{}`", question.node, question.key));
-    let doubts = pause.doubts.iter().map(|doubt| {
-        format!(
-            "step `{}` of `{}` is in doubt ({})",
-            doubt.key,
-            doubt.node,
-            doubt.problem.as_deref().unwrap_or("it was cut short")
-        )
-    });
-    let listeners = pause.listeners.iter().map(|listener| format!("`{}` waits for `{}`", listener.node, listener.name));
-    let waits = doubts.chain(gates).chain(questions).chain(listeners).next().unwrap_or_default();
-    error!(NoCheckpointer, "{waits}, so the graph must run on a thread: use `with_checkpointer` and `thread`")
 }
 
 /// Lets go of the thread if the run's future is dropped.
@@ -207,7 +177,11 @@ impl Drop for Tenure {
         let (run, lease) = (self.run.clone(), self.lease.take());
         runtime.spawn(async move {
             run.spawned.closed().await;
-            if let Err(error) = run.journal.release(|image| end_for(image, &Ok(Halt::Waiting), true)).await {
+            // A cancel that the graph routes is still owed its node. This fails only if the release has begun.
+            _ = run
+                .journal
+                .with(|book| book.write(book.image().cancel.map_or(Record::Cancel(Cancel::Stop), |_| Record::Yield)));
+            if let Err(error) = run.journal.release(|image| end_for(image, &Ok(Halt::Stopped))).await {
                 tracing::warn!(%error, "could not release a cancelled run's thread");
             }
             drop(lease);

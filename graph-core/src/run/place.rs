@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tracing::Instrument;
 
 use super::Journal;
 use crate::ctx::Scope;
@@ -45,6 +47,17 @@ impl Place {
             let mut enclosing = std::iter::successors(self.parent.as_ref(), |scope| scope.place.parent.as_ref());
             if enclosing.any(|scope| scope.is_closed()) { Err(task_over()) } else { work(book) }
         })
+    }
+
+    /// Runs `work` on a task of its own, which is aborted if this future is dropped, and which a release waits for.
+    pub(crate) async fn spawn<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> Result<T, Error> {
+        let (mut task, spawned) = (JoinSet::new(), self.run.spawned.subscribe());
+        task.spawn(async { (work.await, spawned).0 }.in_current_span());
+        let joined = task.join_next().await.expect("the set has a task");
+        joined.map_err(|cause| error!(Failed, "").caused_by(cause))
     }
 
     #[inline]

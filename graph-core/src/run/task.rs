@@ -76,9 +76,11 @@ impl<S: State> Job<'_, S> {
     async fn cached(&self) -> Result<Ending<S>, Error> {
         let Some(cache) = &self.node().cache else { return self.retried().await };
         let key = cache.key(self.task.input.as_deref().map_or(&**self.state as &dyn Any, |input| input))?;
-        // Another thread's result cannot settle a doubt in this one.
-        let in_doubt = || self.place.run.journal.read(|book| book.image().has_doubt(&self.path()));
-        if let Some(command) = cache.get(&key).filter(|_| !in_doubt()) {
+        // What a person said to one task, or has yet to say, must not be taken from another or given to it.
+        if self.place.run.journal.read(|book| book.image().is_under_way(&self.path())) {
+            return self.retried().await;
+        }
+        if let Some(command) = cache.get(&key) {
             return Ok(Ending::Finished(command, None));
         }
         let ending = self.retried().await?;
@@ -235,10 +237,6 @@ fn conclude<S: State>(scope: &Scope, ending: Ending<S>) -> Result<Ending<S>, Err
 pub(super) fn is_the_nodes_own(error: &Error) -> bool {
     !matches!(
         error.kind(),
-        ErrorKind::Rejected
-            | ErrorKind::Storage
-            | ErrorKind::LeaseLost
-            | ErrorKind::Mismatch
-            | ErrorKind::NoCheckpointer
+        ErrorKind::Rejected | ErrorKind::LeaseLost | ErrorKind::Mismatch | ErrorKind::NoCheckpointer
     )
 }

@@ -142,7 +142,9 @@ pub(crate) fn to_document<S: State>(state: &mut S) -> Result<Document, Error> {
 }
 
 pub(crate) fn from_document<S: State>(document: &Document) -> Result<S, Error> {
-    json::decode(&document.text()).map_err(|cause| {
+    let text = document.text();
+    let state = json::decode(&text).and_then(|state| json::check_nothing_dropped(&text, &state).map(|()| state));
+    state.map_err(|cause| {
         error!(Mismatch, "the stored state does not fit `{}`", std::any::type_name::<S>()).caused_by(cause)
     })
 }

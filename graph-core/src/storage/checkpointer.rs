@@ -153,8 +153,8 @@ pub struct Append {
     pub snapshot: bool,
     /// Replaces the row's metadata.
     pub metadata: Option<Metadata>,
-    /// The ids of inbox messages that this commit uses up.
-    pub consume: Vec<i64>,
+    /// Uses up the inbox messages up to the one with this id.
+    pub consume: Option<i64>,
     /// Whether the writer keeps the thread.
     pub then: Then,
 }
@@ -188,6 +188,8 @@ pub enum Renewal {
         /// Whether the inbox has messages.
         has_mail: bool,
     },
+    /// Someone else was writing to the row, so the lease is as it was.
+    Contended,
     /// The thread was released, taken or deleted.
     Lost,
 }
@@ -206,7 +208,7 @@ pub enum Posted {
 /// A message in an inbox.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Letter {
-    /// What an append names to consume it. No id recurs.
+    /// A thread's messages have rising ids, in the order in which they were committed.
     pub id: i64,
     /// Its bytes.
     pub body: Vec<u8>,

@@ -40,6 +40,8 @@ pub(crate) struct Alerts {
     pub(crate) hand_over: AtomicBool,
     /// A cancel that the graph routes.
     pub(crate) divert: AtomicBool,
+    /// The tasks are to be dropped, though the run goes on.
+    pub(crate) abort: AtomicBool,
     pub(crate) raised: Notify,
     /// On the wall clock, which runs on while a machine is suspended.
     leased_until: AtomicI64,
@@ -138,6 +140,7 @@ impl Heartbeat {
         for (alerts, renewal) in owners.iter().zip(renewals) {
             match renewal {
                 Renewal::Lost => alerts.raise(|alerts| &alerts.lost),
+                Renewal::Contended => {}
                 Renewal::Held { has_mail } => {
                     alerts.extend_lease(until);
                     has_mail.then(|| alerts.raise(|alerts| &alerts.mail));

@@ -125,7 +125,7 @@ impl Checkpointer for Memory {
         }
         let body = append.body.as_slice().into();
         row.log.insert(sequence, Stored { fence: append.fence, snapshot: append.snapshot, body });
-        row.inbox.retain(|letter| !append.consume.contains(&letter.id));
+        row.inbox.retain(|letter| Some(letter.id) > append.consume);
         row.updated_at = now;
         if let Some(metadata) = &append.metadata {
             row.metadata = metadata.clone();

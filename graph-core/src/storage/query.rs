@@ -16,6 +16,7 @@ pub struct Query {
     /// Only threads whose metadata has each of these keys with exactly this value.
     pub metadata: Metadata,
     /// Only threads that nobody holds and that have crashed, have mail or have reached their wake time.
+    /// If more are due than a page holds, it may hold any of them, so work through it and ask again.
     pub due: bool,
     /// Only ids after this one.
     pub after: Option<String>,

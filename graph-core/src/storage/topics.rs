@@ -22,6 +22,10 @@ fn listeners(topic: &str) -> String {
     format!("listeners/{topic}")
 }
 
+fn registrations(thread: &str, waits: Vec<(String, PauseId)>) -> Vec<(String, String)> {
+    waits.into_iter().map(|(topic, wait)| (listeners(&topic), format!("{thread}\n{wait}"))).collect()
+}
+
 /// Messages that are yet to start a run of `graph`, under the ids of the threads to be.
 pub(crate) fn starts(graph: &str) -> String {
     format!("starts/{graph}")
@@ -60,6 +64,7 @@ impl Publish {
 
     async fn send(self) -> Result<Published, Error> {
         let Self { storage, topic, message, key } = self;
+        let letter_key = key.as_ref().map(|key| format!("topic/{}/{topic}/{key}", topic.len()));
         let (message, key) = (message?, key.unwrap_or_else(|| Uuid::new_v4().to_string()));
         check_name("a topic's name", &topic)?;
         check_name("a key", &key)?;
@@ -70,9 +75,9 @@ impl Publish {
             let (thread, wait) = entry.rsplit_once('\n').unwrap_or_default();
             waiting.entry(thread.into()).or_default().push(wait.to_owned().into());
         }
-        let letter_key = format!("topic/{topic}/{key}");
-        let posts =
-            waiting.into_iter().map(|(thread, waits)| storage.reach(thread, waits, &topic, &message, &letter_key));
+        let posts = waiting
+            .into_iter()
+            .map(|(thread, waits)| storage.reach(thread, waits, &topic, &message, letter_key.as_deref()));
         for reached in futures_util::future::try_join_all(posts).await? {
             published.reached.extend(reached);
         }
@@ -115,23 +120,28 @@ impl Storage {
         waits: Vec<PauseId>,
         topic: &str,
         value: &Json,
-        key: &str,
+        key: Option<&str>,
     ) -> Result<Option<String>, Error> {
         let mail = Mail::Publication { name: topic.into(), waits: waits.clone(), value: value.clone() };
-        let posted = self.post(&thread, Some(key), &mail).await?;
+        let posted = self.post(&thread, key, &mail).await?;
         // After a duplicate, these may be later waits, which the next message must still find.
-        for wait in waits.iter().filter(|_| posted != Posted::Duplicate) {
-            let (space, key) = (listeners(topic), format!("{thread}\n{wait}"));
-            self.call(|store| store.remove(&space, &key)).await?;
+        if posted != Posted::Duplicate {
+            self.unlisten(&thread, waits.into_iter().map(|wait| (topic.into(), wait)).collect()).await?;
         }
         Ok((posted == Posted::Accepted).then_some(thread))
     }
 
     /// Lets publishers find a thread's waits, each given with its topic.
     pub(crate) async fn listen(&self, thread: &str, waits: Vec<(String, PauseId)>) -> Result<(), Error> {
-        for (topic, wait) in waits {
-            let (space, key) = (listeners(&topic), format!("{thread}\n{wait}"));
+        for (space, key) in registrations(thread, waits) {
             self.call(|store| store.put(&space, &key, &[])).await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn unlisten(&self, thread: &str, waits: Vec<(String, PauseId)>) -> Result<(), Error> {
+        for (space, key) in registrations(thread, waits) {
+            self.call(|store| store.remove(&space, &key)).await?;
         }
         Ok(())
     }

@@ -8,14 +8,15 @@ pub(crate) mod view;
 use futures_util::future::BoxFuture;
 pub(crate) use open::{Opened, Segment, unknown};
 pub use retention::Keep;
+use uuid::Uuid;
 
 use crate::error::error;
 use crate::json::Json;
 use crate::limits::check_name;
-use crate::log::Mail;
-use crate::run::Halt;
+use crate::log::{End, Image, Mail};
+use crate::run::{Halt, end_for};
 use crate::storage::Posted;
-use crate::{Decision, Error, ErrorKind, Name, Signal, Storable, Storage};
+use crate::{Decision, Error, ErrorKind, Name, Signal, Storable, Storage, Timestamp};
 
 /// A thread in a store, as a process that lacks its graph's code sees it. [`Storage::thread`] makes one.
 ///
@@ -40,12 +41,15 @@ impl StoredThread {
     }
 
     /// Records a decision, as [`resume`](crate::Thread::resume) does, and leaves the running to a
-    /// [`Worker`](crate::Worker) or to `recover`.
+    /// [`Worker`](crate::Worker) or to `recover`. An edit in it must be for the state's stored version.
     pub async fn decide(&self, decision: Decision) -> Result<(), Error> {
         self.named(async {
             let mut opened = self.open_with_mail().await?;
+            // Only `retry` takes up a run that has failed.
+            let failed = opened.book.image().end.clone().filter(|end| matches!(end, End::Failed(_)));
             decision.record(&mut opened.book)?;
-            self.let_go(opened.unless_held()?, Ok(Halt::Waiting), false).await.map(drop)
+            let end = |image: &Image| failed.unwrap_or_else(|| end_for(image, &Ok(Halt::Waiting)));
+            self.commit(opened.unless_held()?, end).await.map(drop)
         })
         .await
     }
@@ -54,29 +58,30 @@ impl StoredThread {
     ///
     /// The thread must exist, and may be running. If it waits for this signal, it becomes due.
     pub fn signal<T: Storable>(&self, signal: &Signal<T>, message: T) -> Post {
-        let mail = Json::round_trip(&message).map(|(value, _)| Mail::Signal { name: signal.name().into(), value });
-        Post { thread: self.clone(), name: signal.name().into(), mail, key: None }
+        let value = Json::round_trip(&message).map(|(value, _)| value);
+        Post { thread: self.clone(), name: signal.name().into(), value, key: None }
     }
 
     /// Stops the thread's run, and returns whether it had one to stop. `recover` takes it up again.
     ///
     /// A run under way drops its tasks; in another process it hears of this within about a second. A paused run no
-    /// longer wakes or takes decisions. A graph with [`on_cancel`](crate::StateGraph::on_cancel) goes there instead.
+    /// longer wakes or takes decisions. A graph with [`on_cancel`](crate::StateGraph::on_cancel) goes there instead,
+    /// once its step has finished; a second cancel drops that step.
     pub async fn cancel(&self) -> Result<bool, Error> {
         self.named(async {
             let mut opened = self.open().await?;
-            let run = opened.book.image().run;
-            if !opened.book.can_cancel() {
+            let mail = Mail::Cancel { run: opened.book.image().run };
+            if opened.book.image().cancel_would().is_none() {
                 return Ok(false);
             }
             if !opened.held {
-                let stops = opened.book.cancel()? == crate::log::Demand::Stop;
-                match self.let_go(opened, Ok(Halt::Waiting), stops).await {
+                opened.take_idle(|book| book.take_mail(vec![(mail.clone(), Timestamp::now())]))?;
+                match self.let_go(opened, Ok(Halt::Stopped)).await {
                     Err(error) if error.kind() == ErrorKind::Busy => {}
                     written => return written.map(|_| true),
                 }
             }
-            self.post(None, &Mail::Cancel { run }).await?;
+            self.post(None, &mail).await?;
             Ok(true)
         })
         .await
@@ -114,7 +119,13 @@ impl StoredThread {
 
     /// Removes the thread and all its history. Returns whether it existed. A running thread is `Busy`.
     pub async fn delete(&self) -> Result<bool, Error> {
-        self.named(async { self.storage()?.call(|store| store.delete(&self.id, None)).await }).await
+        self.named(async {
+            // A damaged thread can be deleted too, and then leaves its listeners to the next publisher.
+            let topics = self.open().await.map(|opened| opened.book.image().topic_waits()).unwrap_or_default();
+            let existed = self.storage()?.call(|store| store.delete(&self.id, None)).await?;
+            self.storage()?.unlisten(&self.id, topics).await.map(|()| existed)
+        })
+        .await
     }
 
     pub(crate) async fn post(&self, key: Option<&str>, mail: &Mail) -> Result<(), Error> {
@@ -140,7 +151,7 @@ impl StoredThread {
 pub struct Post {
     thread: StoredThread,
     name: Name,
-    mail: Result<Mail, Error>,
+    value: Result<Json, Error>,
     key: Option<String>,
 }
 
@@ -151,12 +162,13 @@ impl Post {
     }
 
     async fn send(&self) -> Result<(), Error> {
-        // Without a key, a post that is repeated after a lost reply would arrive twice.
-        let key = self.key.clone().unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
         check_name("a signal's name", &self.name)?;
-        check_name("a key", &key)?;
-        let key = format!("signal/{}/{}/{key}", self.name.len(), self.name);
-        self.thread.post(Some(&key), self.mail.as_ref().map_err(Error::clone)?).await
+        self.key.iter().try_for_each(|key| check_name("a key", key))?;
+        let key = self.key.as_ref().map(|key| format!("signal/{}/{}/{key}", self.name.len(), self.name));
+        let digest = key.as_ref().map_or_else(Uuid::new_v4, |key| Uuid::new_v5(&Uuid::nil(), key.as_bytes()));
+        let mail =
+            Mail::Signal { name: self.name.to_string(), key: digest.as_u64_pair().1, value: self.value.clone()? };
+        self.thread.post(key.as_deref(), &mail).await
     }
 }
 

@@ -25,15 +25,18 @@ impl Opened {
         if self.held { Err(busy()) } else { Ok(self) }
     }
 
-    /// Takes an inbox message on a thread that has no owner to act on it.
+    /// Takes mail on a thread that has no owner to act on it.
     pub(super) fn take_idle(
         &mut self,
-        take: impl FnOnce(&mut Book) -> Result<Option<Demand>, Error>,
+        take: impl FnOnce(&mut Book) -> Result<Vec<Demand>, Error>,
     ) -> Result<(), Error> {
-        if take(&mut self.book)? == Some(Demand::Stop) && self.book.image().end.is_none() {
-            self.book.write(Record::End(end_for(self.book.image(), &Ok(Halt::Waiting), true)))?;
+        let cancelled = take(&mut self.book)?.iter().any(|demand| matches!(demand, Demand::Cancel(_)));
+        // A doubt keeps its pause, and the cancel waits behind it.
+        let end = cancelled.then(|| end_for(self.book.image(), &Ok(Halt::Stopped)));
+        match end.filter(|end| !matches!((end, &self.book.image().end), (End::Paused, Some(End::Paused)))) {
+            Some(end) => self.book.write(Record::End(end)),
+            None => Ok(()),
         }
-        Ok(())
     }
 }
 
@@ -104,9 +107,8 @@ impl StoredThread {
     /// Moves the inbox of a thread that nobody holds into its book. It is consumed only if the book is committed.
     pub(crate) async fn take_mail(&self, mut opened: Opened) -> Result<Opened, Error> {
         if opened.has_mail && !opened.held {
-            for (id, letter) in self.storage()?.letters(&self.id).await? {
-                opened.take_idle(|book| book.take_letter(id, &letter))?;
-            }
+            let letters = self.storage()?.letters(&self.id).await?;
+            opened.take_idle(|book| book.take_letters(letters))?;
         }
         Ok(opened)
     }
@@ -123,13 +125,8 @@ impl StoredThread {
         journal.release(end).await.map(|()| journal)
     }
 
-    pub(crate) async fn let_go(
-        &self,
-        opened: Opened,
-        halt: Result<Halt, Error>,
-        cancelled: bool,
-    ) -> Result<Journal, Error> {
-        self.commit(opened, |image| end_for(image, &halt, cancelled)).await
+    pub(crate) async fn let_go(&self, opened: Opened, halt: Result<Halt, Error>) -> Result<Journal, Error> {
+        self.commit(opened, |image| end_for(image, &halt)).await
     }
 }
 

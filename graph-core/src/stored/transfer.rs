@@ -134,7 +134,7 @@ impl Storage {
         }
         for Parsed { id, opened, history } in threads {
             let thread = self.thread(id);
-            let end = |image: &Image| crate::run::end_for(image, &Ok(Halt::Waiting), false);
+            let end = |image: &Image| crate::run::end_for(image, &Ok(Halt::Stopped));
             thread.named(thread.create(opened, end, history)).await?;
         }
         Ok(ids.into_iter().collect())
@@ -198,8 +198,6 @@ fn assemble(pages: Vec<Page>, letters: Vec<(Mail, Timestamp)>) -> Result<(Opened
     let running = image.end.is_none();
     let mut opened = Opened::fresh(image, Head { sequence: newest.last, fence: Fence::default() });
     opened.book.write(if running { Record::Yield } else { Record::Ignore("an import".into()) })?;
-    for (mail, time) in letters {
-        opened.take_idle(|book| book.take_mail(mail, time))?;
-    }
+    opened.take_idle(|book| book.take_mail(letters))?;
     Ok((opened, history))
 }

@@ -1,20 +1,15 @@
 //! From a request to a claimed thread. It is loaded and checked, and then claimed on that head, in the same commit as
 //! the input or the decision.
 
-use std::time::Duration;
-
 use super::Thread;
-use super::call::{IfBusy, Options};
+use super::call::Options;
 use crate::error::error;
 use crate::events::Sink;
 use crate::json::Json;
-use crate::log::{Cancel, End, Image, Mail, Path, Queued, Record, Start, replay};
-use crate::machine::{Machine, check_graph};
+use crate::log::{End, Frame, Image, Path, Record};
+use crate::machine::{Machine, NewerVersion, check_graph};
 use crate::run::{Halt, Owner};
-use crate::state::codec;
-use crate::storage::{Head, busy};
 use crate::stored::Opened;
-use crate::stored::view::status;
 use crate::{Decision, Error, ErrorKind, Input, Metadata, Outcome, State, Timestamp, limits};
 
 /// How many recoveries in a row may die, with nothing achieved, before a worker gives the thread up.
@@ -53,114 +48,14 @@ impl<S: State> Thread<S> {
         self.named(async {
             match request {
                 Request::Input(input) => self.give(input, options, sink).await,
+                _ if options.is_for_input() => {
+                    Err(error!(InvalidInput, "`key`, `supersede`, `if_busy` and `deadline` are for new input only"))
+                }
                 Request::Decide(decision) => self.decide_and_claim(decision, options, sink).await,
                 request => self.take_up(&request, options, sink).await,
             }
         })
         .await
-    }
-
-    /// Gives the thread new input, and tries again where a rival's having been quicker need not be the end of it.
-    async fn give(&self, input: Input<S>, options: Options, sink: Option<Sink>) -> Result<Begun<S>, Error> {
-        options.key.iter().try_for_each(|key| limits::check_name("a key", key))?;
-        // With a key, the rival may have been a repeat of this very call.
-        let mut retries =
-            if options.if_busy == IfBusy::Reject { usize::from(options.key.is_some()) } else { usize::MAX };
-        let (mut delay, mut cancelled) = (Duration::from_millis(2), None);
-        while retries > 0 {
-            match self.give_once(input.clone(), options.clone(), sink.clone(), &mut cancelled).await {
-                Err(error) if error.kind() == ErrorKind::Busy => tokio::time::sleep(delay).await,
-                begun => return begun,
-            }
-            (retries, delay) = (retries - 1, (delay * 2).min(Duration::from_millis(250)));
-        }
-        self.give_once(input, options, sink, &mut cancelled).await
-    }
-
-    async fn give_once(
-        &self,
-        input: Input<S>,
-        mut options: Options,
-        sink: Option<Sink>,
-        cancelled: &mut Option<u64>,
-    ) -> Result<Begun<S>, Error> {
-        let deadline = options.deadline.map(|within| Timestamp::now().after(within));
-        let Some(opened) = self.open_if_exists().await? else {
-            let (plan, (mut state, update)) = (self.graph.plan.clone(), Machine::first_state(input)?);
-            let mut opened = Opened::fresh(Image::new(Machine::first_frame(&plan, &mut state, &[])?), Head::default());
-            opened.book.write(self.run_record(options.key.take(), 0, Vec::new()))?;
-            let mut machine = Machine::new(plan, Path::ROOT, state, 0, true);
-            machine.start(update, deadline, Timestamp::now)?;
-            return self.claim(opened, machine, options, sink).await;
-        };
-        let opened = self.take_mail(opened).await?;
-        let image = opened.book.image();
-        check_graph(&self.graph.plan, &image.root)?;
-        if let Some(key) = options.key.take_if(|key| image.has_key(key)) {
-            return Ok(Begun::Elsewhere { key, duplicate: true });
-        }
-        let Input::Update(mut update) = input else {
-            return Err(error!(
-                ThreadExists,
-                "it exists already, so pass an update: a whole state would discard its own"
-            ));
-        };
-        if let Some(pause) = &options.pause
-            && image.pause().is_none_or(|open| open.id() != pause)
-        {
-            return Err(error!(Stale, "`{}` is no longer its pause", pause.escape_debug()));
-        }
-        let mut opened = match options.if_busy {
-            IfBusy::Enqueue if !image.is_finished() || !image.queue.is_empty() => {
-                let key = options.key.unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
-                let (version, writes) = (self.graph.plan.version(), codec::encode::<S>(&mut update)?);
-                check_metadata(&image.metadata, &options.metadata)?;
-                let queued = Queued { key: key.clone(), version, writes, metadata: options.metadata, deadline };
-                self.post(None, &Mail::Input(Box::new(queued))).await?;
-                return Ok(Begun::Elsewhere { key, duplicate: false });
-            }
-            IfBusy::Interrupt | IfBusy::RollBack if opened.held => {
-                // A second cancel would cut short the node that the first one led to.
-                if cancelled.replace(image.run) != Some(image.run) {
-                    self.post(None, &Mail::Cancel { run: image.run }).await?;
-                }
-                return Err(busy());
-            }
-            IfBusy::RollBack if !image.is_finished() => self.before_run(opened).await?,
-            IfBusy::Reject if opened.held || (image.is_finished() && !image.queue.is_empty()) => return Err(busy()),
-            IfBusy::Reject if !image.is_finished() && !options.supersede => {
-                let status = status(image, false);
-                return Err(error!(
-                    Unfinished,
-                    "its run is {status}: carry that on, or use `supersede` to drop its pending work"
-                ));
-            }
-            _ => opened,
-        };
-        opened.book.image().refuse_doubt()?;
-        let mut machine = self.next_run(&mut opened, options.key.take())?;
-        machine.start(update, deadline, Timestamp::now)?;
-        self.claim(opened, machine, options, sink).await
-    }
-
-    fn run_record(&self, key: Option<String>, after: u64, reset: Vec<crate::log::Write>) -> Record {
-        let cancel = if self.graph.plan.rules.on_cancel.is_some() { Cancel::Diverts } else { Cancel::Stops };
-        Record::Run(Start { key, after, reset, cancel })
-    }
-
-    fn next_run(&self, opened: &mut Opened, key: Option<String>) -> Result<Machine<S>, Error> {
-        let mut machine = Machine::idle(self.graph.plan.clone(), &mut opened.book)?;
-        opened.book.write(self.run_record(key, opened.head.sequence, machine.reset()?)).map(|()| machine)
-    }
-
-    /// The thread as it was before the input of its present run.
-    async fn before_run(&self, opened: Opened) -> Result<Opened, Error> {
-        opened.book.image().refuse_doubt()?;
-        let gone = || error!(UnknownCheckpoint, "its history does not reach back to before this run");
-        let after = opened.book.image().run_after.ok_or_else(gone)?;
-        let segment = self.segment(Some(after.max(1))).await?.ok_or_else(gone)?;
-        let past = if after == 0 { replay::first_snapshot(&segment.pages)? } else { segment.image()? };
-        self.rolled_back(opened, past, None)
     }
 
     async fn decide_and_claim(
@@ -172,6 +67,9 @@ impl<S: State> Thread<S> {
         let mut opened = self.open_with_mail().await?;
         let image = opened.book.image();
         let migrates = image.root.version != self.graph.plan.version() && matches!(image.end, Some(End::Paused));
+        if !migrates && decision.has_edit() && self.needs_migration(image) {
+            return Err(error!(Stale, "a subgraph's state must be migrated first: `recover` the thread"));
+        }
         self.evolve(&mut opened)?;
         // A decision that has been made already says so, even while its run is under way.
         match decision.record(&mut opened.book) {
@@ -193,24 +91,23 @@ impl<S: State> Thread<S> {
         }
         let image = opened.book.image();
         let asked = !matches!(request, Request::Attend { .. });
-        let due = image.stirred && image.wake_at().is_some();
+        let due = image.is_due(Timestamp::now());
         let record = match (&image.end, request) {
             (None, Request::Attend { .. }) if image.crashes >= MAX_CRASHES => {
                 let parked =
                     error!(Failed, "its process died in {MAX_CRASHES} recoveries in a row, so workers have parked it");
-                return self.let_go(opened, Err(parked), false).await?.read(|book| self.standing(book.image()));
+                return self.let_go(opened, Err(parked)).await?.read(|book| self.standing(book.image()));
             }
             (None, Request::Attend { suspects: false }) if image.crashes > 0 => return Err(suspect()),
             (None, _) => Record::Recover,
-            (Some(end), _) if end.is_final() && !image.queue.is_empty() => {
-                return self.start_queued(opened, sink).await;
-            }
+            (Some(end), _) if end.is_final() && due => return self.start_queued(opened, sink).await,
+            (Some(End::Failed(_)), Request::Retry) if image.blocked => return self.start_queued(opened, sink).await,
             (Some(End::Failed(_)), Request::Retry) => Record::Resume,
             (Some(End::Cancelled | End::Stopped), _) if asked => Record::Resume,
-            (Some(End::Paused), _) if asked && image.root.version != self.graph.plan.version() => Record::Resume,
+            (Some(End::Paused), _) if asked && self.needs_migration(image) => Record::Resume,
             (Some(End::Paused | End::Stopped), _) if due => Record::Resume,
             // Mail may have been taken, though it gave nothing to run.
-            _ => return self.let_go(opened, Ok(Halt::Waiting), false).await?.read(|book| self.standing(book.image())),
+            _ => return self.let_go(opened, Ok(Halt::Waiting)).await?.read(|book| self.standing(book.image())),
         };
         self.carry_on(opened, record, options, sink).await
     }
@@ -224,34 +121,16 @@ impl<S: State> Thread<S> {
     ) -> Result<Begun<S>, Error> {
         opened.book.expire(Timestamp::now())?;
         opened.book.write(record)?;
+        for frame in opened.book.image().children.values() {
+            if let Some(known) = self.known_version(frame).filter(|known| *known < frame.version) {
+                return Err(NewerVersion { stored: frame.version, known }.into());
+            }
+        }
         let machine = Machine::restore(self.graph.plan.clone(), &mut opened.book, Path::ROOT)?;
         self.claim(opened, machine, options, sink).await
     }
 
-    async fn start_queued(&self, mut opened: Opened, sink: Option<Sink>) -> Result<Begun<S>, Error> {
-        let Queued { key, version, writes, metadata, deadline } = opened.book.image().queue[0].clone();
-        if version > self.graph.plan.version() {
-            return Err(error!(
-                Mismatch,
-                "its queued input is for state version {version}, which this code does not know"
-            ));
-        }
-        let mut machine = self.next_run(&mut opened, Some(key))?;
-        let started = match version == self.graph.plan.version() {
-            true => codec::decode::<S>(&writes).and_then(|update| machine.start(update, deadline, Timestamp::now)),
-            false => Err(error!(Mismatch, "its queued input was made for state version {version}: send it again")),
-        };
-        match started.and_then(|()| check_metadata(&opened.book.image().metadata, &metadata)) {
-            Ok(()) => self.claim(opened, machine, Options { metadata, ..Options::default() }, sink).await,
-            // Its sender may be gone, so the thread shows the error. The input itself stays in the log.
-            failed => self
-                .let_go(opened, failed.map(|()| Halt::Waiting), false)
-                .await?
-                .read(|book| self.standing(book.image())),
-        }
-    }
-
-    async fn claim(
+    pub(super) async fn claim(
         &self,
         mut opened: Opened,
         mut machine: Machine<S>,
@@ -267,7 +146,17 @@ impl<S: State> Thread<S> {
         Owner::claim(machine, journal, sink).await.map(|owner| Begun::Claimed(Box::new(owner)))
     }
 
-    fn standing(&self, image: &Image) -> Result<Begun<S>, Error> {
+    /// This code's version of a frame's graph. That of a graph which a node calls by itself shows only then.
+    pub(super) fn known_version(&self, frame: &Frame) -> Option<u32> {
+        self.graph.shape().subgraph(&frame.subgraph).map(|shape| shape.version)
+    }
+
+    fn needs_migration(&self, image: &Image) -> bool {
+        let mut frames = image.children.values().chain([&image.root]);
+        frames.any(|frame| self.known_version(frame).is_some_and(|known| known > frame.version))
+    }
+
+    pub(super) fn standing(&self, image: &Image) -> Result<Begun<S>, Error> {
         self.outcome(image).map(Begun::Standing)
     }
 }
@@ -277,7 +166,7 @@ fn suspect() -> Error {
     error!(Unfinished, "its process died again after a recovery")
 }
 
-fn check_metadata(present: &Metadata, added: &Metadata) -> Result<(), Error> {
+pub(super) fn check_metadata(present: &Metadata, added: &Metadata) -> Result<(), Error> {
     let merged: std::collections::BTreeMap<_, _> = present.iter().chain(added).collect();
     limits::check("the metadata's size in bytes", Json::encode(&merged)?.text().len(), limits::METADATA_BYTES)
 }

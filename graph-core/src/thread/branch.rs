@@ -10,7 +10,7 @@ impl<S: State> Thread<S> {
     /// Makes a new thread that stands where this one did at `checkpoint`, and runs nothing.
     ///
     /// It pauses anew at any gate, and otherwise waits for [`recover`](Self::recover). Work after the checkpoint runs
-    /// again there, at-most-once steps included, under new idempotency keys.
+    /// again there, at-most-once steps included, under new idempotency keys. Deadlines have as long to go as they had.
     ///
     /// ```
     /// # use throughline::prelude::*;
@@ -34,7 +34,7 @@ impl<S: State> Thread<S> {
     /// # Ok(()) }
     /// ```
     pub async fn fork(&self, checkpoint: CheckpointId, id: impl Into<Name>) -> Result<Self, Error> {
-        let image = Image { run_after: None, ..self.named(self.image_at(checkpoint)).await? };
+        let image = Image { run_after: None, ..self.named(self.revive(checkpoint)).await? };
         self.branch_to(id.into(), image, Some(checkpoint), None, Vec::new()).await
     }
 
@@ -45,7 +45,7 @@ impl<S: State> Thread<S> {
         self.named(async {
             let opened = self.open_with_mail().await?.unless_held()?;
             opened.book.image().refuse_doubt()?;
-            self.settle(self.rolled_back(opened, self.image_at(checkpoint).await?, Some(checkpoint))?, None).await
+            self.settle(self.rolled_back(opened, self.revive(checkpoint).await?, Some(checkpoint))?, None).await
         })
         .await
     }

@@ -54,6 +54,12 @@ pub(crate) struct Options {
     pub(crate) durability: Option<Durability>,
 }
 
+impl Options {
+    pub(super) fn is_for_input(&self) -> bool {
+        self.key.is_some() || self.supersede || self.if_busy != IfBusy::Reject || self.deadline.is_some()
+    }
+}
+
 impl<S: State> Call<S> {
     pub(super) fn new(thread: Thread<S>, request: Request<S>) -> Self {
         Self { thread, request, options: Options::default(), mode: PhantomData }

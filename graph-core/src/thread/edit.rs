@@ -3,6 +3,7 @@
 use futures_util::future::BoxFuture;
 
 use super::Thread;
+use crate::error::error;
 use crate::log::{End, Image, Path, Record};
 use crate::machine::{Machine, Next, Pending, evolved};
 use crate::run::{Halt, end_for};
@@ -19,7 +20,7 @@ pub struct Edit<S: State> {
 }
 
 impl<S: State> Edit<S> {
-    /// Applies the update as if `node` had returned it: that node's successors replace the pending tasks.
+    /// Applies the update as if `node` had returned it: that node's successors replace the pending tasks. It may be `START`.
     pub fn as_node(self, node: impl Into<Name>) -> Self {
         Self { as_node: Some(node.into()), ..self }
     }
@@ -42,6 +43,8 @@ impl<S: State> IntoFuture for Edit<S> {
 
 impl<S: State> Thread<S> {
     /// Applies an update through the reducers, keeps the pending tasks, and runs nothing.
+    ///
+    /// It is refused at a gate whose step has dispatched tasks or subgraphs, since their inputs would not follow it.
     ///
     /// An edit voids the run's approvals. A thread that waits at a gate pauses anew, under a new id. One with other work
     /// pending, or a gate in a subgraph, is left `Stopped` for [`recover`](Self::recover) to take up.
@@ -82,6 +85,10 @@ impl<S: State> Thread<S> {
         let mut opened = self.open_with_mail().await?.unless_held()?;
         let ended = opened.book.image().end.clone().filter(|end| end.is_final() || matches!(end, End::Cancelled));
         self.evolve(&mut opened)?;
+        let frame = opened.book.frame(path)?;
+        if self.known_version(frame).is_some_and(|known| known != frame.version) {
+            return Err(error!(Mismatch, "that subgraph's state is of another version: `recover` the thread first"));
+        }
         opened.book.edit(path, update)?;
         self.settle(opened, ended).await
     }
@@ -114,9 +121,12 @@ impl<S: State> Thread<S> {
         ended: Option<End>,
     ) -> Result<impl FnOnce(&Image) -> End + use<S>, Error> {
         let mut machine = Machine::restore(self.graph.plan.clone(), &mut opened.book, Path::ROOT)?;
-        let halt =
-            machine.next(Timestamp::now).map(|next| if next == Next::Finish { Halt::Finished } else { Halt::Waiting });
+        let halt = machine.next(Timestamp::now).map(|next| match next {
+            Next::Finish => Halt::Finished,
+            Next::Run if opened.book.image().hides_a_gate() => Halt::Stopped,
+            Next::Run | Next::Wait => Halt::Waiting,
+        });
         machine.take_records().try_for_each(|record| opened.book.write(record))?;
-        Ok(move |image: &Image| ended.unwrap_or_else(|| end_for(image, &halt, false)))
+        Ok(move |image: &Image| ended.unwrap_or_else(|| end_for(image, &halt)))
     }
 }

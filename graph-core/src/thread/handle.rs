@@ -54,30 +54,30 @@ impl<S: State> std::fmt::Debug for RunHandle<S> {
 impl<S: State> Thread<S> {
     /// Waits for the outcome of the run that has `key`. Meanwhile it does a worker's job for this thread.
     pub(super) async fn follow(&self, key: String) -> Result<Outcome<S>, Error> {
-        const FIRST_DELAY: Duration = Duration::from_millis(2);
-        let mut delay = FIRST_DELAY;
+        let mut polling = Polling::default();
         loop {
             let opened = self.named(self.open()).await?;
             let image = opened.book.image();
+            let due = image.is_due(Timestamp::now());
             let forgotten = || error!(Stale, "it no longer remembers the run with this key").in_thread(&self.stored.id);
             match image.keys.iter().find(|run| run.key == key).map(|run| run.until) {
                 Some(Some(last)) => {
                     let then = async { self.outcome(&self.segment(Some(last)).await?.ok_or_else(forgotten)?.image()?) };
                     return self.named(then).await;
                 }
-                Some(None) if image.end.is_some() && !(image.stirred && image.wake_at().is_some()) => {
+                Some(None) if !due || image.is_finished() => {
+                    return self.named(async { self.outcome(image) }).await;
+                }
+                None if image.blocked && image.end.is_some() && !due && image.queue[0].key == key => {
                     return self.named(async { self.outcome(image) }).await;
                 }
                 None if !image.has_key(&key) && !opened.has_mail => return Err(forgotten()),
                 _ => {}
             }
-            let due =
-                image.end.is_none() || opened.has_mail || image.wake_at().is_some_and(|at| at <= Timestamp::now());
-            if due && !opened.held && self.attend().await? {
-                delay = FIRST_DELAY;
+            if (due || opened.has_mail) && !opened.held && self.attend().await? {
+                polling = Polling::default();
             } else {
-                tokio::time::sleep(delay).await;
-                delay = (delay * 2).min(Duration::from_millis(250));
+                polling.wait().await;
             }
         }
     }
@@ -89,5 +89,16 @@ impl<S: State> Thread<S> {
             Err(error) if !matches!(error.kind(), ErrorKind::Busy | ErrorKind::Failed) => Err(error),
             _ => Ok(false),
         }
+    }
+}
+
+/// Looks again soon at first, and then four times a second.
+#[derive(Default)]
+pub(super) struct Polling(Duration);
+
+impl Polling {
+    pub(super) async fn wait(&mut self) {
+        self.0 = (self.0 * 2).clamp(Duration::from_millis(2), Duration::from_millis(250));
+        tokio::time::sleep(self.0).await;
     }
 }

@@ -154,14 +154,19 @@ impl<S: State> Thread<S> {
     /// The thread as it was at a checkpoint.
     pub async fn state_at(&self, checkpoint: CheckpointId) -> Result<ThreadState<S>, Error> {
         self.named(async {
-            let image = self.image_at(checkpoint).await?;
+            let (image, _) = self.image_at(checkpoint).await?;
             let unended = if image.root.tasks.is_empty() { Status::Done } else { Status::Stopped };
             self.view(&image, image.end.as_ref().map_or(unended, |end| end.status()))
         })
         .await
     }
 
-    pub(super) async fn image_at(&self, checkpoint: CheckpointId) -> Result<Image, Error> {
+    /// The image at a checkpoint, with as much time left to each deadline as it had then.
+    pub(super) async fn revive(&self, checkpoint: CheckpointId) -> Result<Image, Error> {
+        self.image_at(checkpoint).await.map(|(image, then)| image.postponed(Timestamp::now().since(then)))
+    }
+
+    async fn image_at(&self, checkpoint: CheckpointId) -> Result<(Image, Timestamp), Error> {
         let segment = self.segment(Some(checkpoint.entry)).await?.filter(|segment| segment.last == checkpoint.entry);
         replay::image_at(&segment.ok_or_else(|| replay::unknown(checkpoint))?.pages, checkpoint)
     }

@@ -6,6 +6,7 @@ mod call;
 mod edit;
 mod handle;
 mod history;
+mod input;
 
 pub(crate) use begin::{Begun, Request};
 pub(crate) use call::Options;

@@ -1,0 +1,141 @@
+//! Starting a run: on a new thread, after the last run, in its place, or from the queue.
+
+use super::begin::check_metadata;
+use super::handle::Polling;
+use super::{Begun, IfBusy, Options, Thread};
+use crate::error::error;
+use crate::events::Sink;
+use crate::log::{Image, Mail, Path, Queued, Record, Start, Write, replay};
+use crate::machine::{Machine, NewerVersion, check_graph};
+use crate::state::codec;
+use crate::storage::{Head, busy};
+use crate::stored::Opened;
+use crate::stored::view::status;
+use crate::{Error, ErrorKind, Input, State, Timestamp, limits};
+
+impl<S: State> Thread<S> {
+    /// Gives the thread new input, and tries again where a rival's having been quicker need not be the end of it.
+    pub(super) async fn give(&self, input: Input<S>, options: Options, sink: Option<Sink>) -> Result<Begun<S>, Error> {
+        options.key.iter().try_for_each(|key| limits::check_name("a key", key))?;
+        // With a key, the rival may have been a repeat of this very call.
+        let mut retries =
+            if options.if_busy == IfBusy::Reject { usize::from(options.key.is_some()) } else { usize::MAX };
+        let (mut polling, mut cancelled) = (Polling::default(), None);
+        while retries > 0 {
+            match self.give_once(input.clone(), options.clone(), sink.clone(), &mut cancelled).await {
+                Err(error) if error.kind() == ErrorKind::Busy => polling.wait().await,
+                begun => return begun,
+            }
+            retries -= 1;
+        }
+        self.give_once(input, options, sink, &mut cancelled).await
+    }
+
+    async fn give_once(
+        &self,
+        input: Input<S>,
+        mut options: Options,
+        sink: Option<Sink>,
+        cancelled: &mut Option<u64>,
+    ) -> Result<Begun<S>, Error> {
+        let deadline = options.deadline.map(|within| Timestamp::now().after(within));
+        let Some(opened) = self.open_if_exists().await? else {
+            let (plan, (mut state, update)) = (self.graph.plan.clone(), Machine::first_state(input)?);
+            let mut opened = Opened::fresh(Image::new(Machine::first_frame(&plan, &mut state, &[])?), Head::default());
+            opened.book.write(self.run_record(options.key.take(), (0, 0), Vec::new()))?;
+            let mut machine = Machine::new(plan, Path::ROOT, state, 0, true);
+            machine.start(update, deadline, Timestamp::now)?;
+            return self.claim(opened, machine, options, sink).await;
+        };
+        let opened = self.take_mail(opened).await?;
+        let image = opened.book.image();
+        check_graph(&self.graph.plan, &image.root)?;
+        if let Some(key) = options.key.take_if(|key| image.has_key(key)) {
+            return Ok(Begun::Elsewhere { key, duplicate: true });
+        }
+        let Input::Update(mut update) = input else {
+            return Err(error!(
+                ThreadExists,
+                "it exists already, so pass an update: a whole state would discard its own"
+            ));
+        };
+        if let Some(pause) = &options.pause
+            && image.pause().is_none_or(|open| open.id() != pause)
+        {
+            return Err(error!(Stale, "`{}` is no longer its pause", pause.escape_debug()));
+        }
+        let mut base = opened.head.sequence;
+        let mut opened = match options.if_busy {
+            IfBusy::Enqueue if !image.is_finished() || !image.queue.is_empty() => {
+                let key = options.key.unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
+                let (version, writes) = (self.graph.plan.version(), codec::encode::<S>(&mut update)?);
+                check_metadata(&image.metadata, &options.metadata)?;
+                let queued = Queued { key: key.clone(), version, writes, metadata: options.metadata, deadline };
+                self.post(None, &Mail::Input(Box::new(queued))).await?;
+                return Ok(Begun::Elsewhere { key, duplicate: false });
+            }
+            IfBusy::Interrupt | IfBusy::RollBack if opened.held => {
+                // A second cancel would cut short the node that the first one led to.
+                if cancelled.replace(image.run) != Some(image.run) {
+                    self.post(None, &Mail::Cancel { run: image.run }).await?;
+                }
+                return Err(busy());
+            }
+            IfBusy::RollBack if !image.is_finished() || *cancelled == Some(image.run) => {
+                base = image.run_after.ok_or_else(pruned)?;
+                self.as_before(opened, base).await?
+            }
+            IfBusy::Reject if opened.held || (image.is_finished() && !image.queue.is_empty()) => return Err(busy()),
+            IfBusy::Reject if !image.is_finished() && !options.supersede => {
+                let status = status(image, false);
+                return Err(error!(
+                    Unfinished,
+                    "its run is {status}: carry that on, or use `supersede` to drop its pending work"
+                ));
+            }
+            _ => opened,
+        };
+        opened.book.image().refuse_doubt()?;
+        let mut machine = Machine::idle(self.graph.plan.clone(), &mut opened.book)?;
+        opened.book.write(self.run_record(options.key.take(), (opened.head.sequence, base), machine.reset()?))?;
+        machine.start(update, deadline, Timestamp::now)?;
+        self.claim(opened, machine, options, sink).await
+    }
+
+    fn run_record(&self, key: Option<String>, (after, base): (u64, u64), reset: Vec<Write>) -> Record {
+        Record::Run(Start { key, after, base, reset, routes_cancel: self.graph.plan.rules.on_cancel.is_some() })
+    }
+
+    /// The thread as it was after entry `base`, or before its first input.
+    async fn as_before(&self, opened: Opened, base: u64) -> Result<Opened, Error> {
+        opened.book.image().refuse_doubt()?;
+        let segment = self.segment(Some(base.max(1))).await?.ok_or_else(pruned)?;
+        let past = if base == 0 { replay::first_snapshot(&segment.pages)? } else { segment.image()? };
+        self.rolled_back(opened, past, None)
+    }
+
+    pub(super) async fn start_queued(&self, mut opened: Opened, sink: Option<Sink>) -> Result<Begun<S>, Error> {
+        let Queued { key, version, writes, metadata, deadline } = opened.book.image().queue[0].clone();
+        let known = self.graph.plan.version();
+        if version > known {
+            return Err(NewerVersion { stored: version, known }.into());
+        }
+        let mut machine = Machine::idle(self.graph.plan.clone(), &mut opened.book)?;
+        let reset = machine.reset()?;
+        let started = match version == known {
+            true => codec::decode::<S>(&writes).and_then(|update| machine.start(update, deadline, Timestamp::now)),
+            false => Err(error!(Mismatch, "its queued input was made for state version {version}: `supersede` it")),
+        };
+        if let Err(error) = started.and_then(|()| check_metadata(&opened.book.image().metadata, &metadata)) {
+            // Its sender may be gone, so the thread shows the error, and keeps the input for a retry.
+            opened.book.write(Record::Blocked)?;
+            return self.let_go(opened, Err(error)).await?.read(|book| self.standing(book.image()));
+        }
+        opened.book.write(self.run_record(Some(key), (opened.head.sequence, opened.head.sequence), reset))?;
+        self.claim(opened, machine, Options { metadata, ..Options::default() }, sink).await
+    }
+}
+
+fn pruned() -> Error {
+    error!(UnknownCheckpoint, "its history does not reach back to before this run")
+}
