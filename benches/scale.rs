@@ -69,21 +69,29 @@ async fn paused(size: usize, store: &str) -> Result<()> {
     let graph =
         StateGraph::<Tally>::new("paused").add_node("ship", async || Ok(())).add_edge(START, "ship").gate("ship", gate);
     let graph = graph.compile()?.with_checkpointer(storage.clone());
+    let worker = Worker::new().graph(&graph).start().await?;
     let id = |number: usize| format!("{:016x}", fastrand::Rng::with_seed(number as u64).u64(..));
     let starts = stream::iter(0..size).map(|number| graph.thread(id(number)).invoke(Tally::update()).into_future());
     starts.buffer_unordered(256).try_for_each(async |_| Ok(())).await?;
 
+    worker.shutdown().await;
+
     let ids: Vec<_> = fastrand::Rng::with_seed(1).choose_multiple(0..size, 301).into_iter().map(id).collect();
-    let page =
-        async |after: String| Ok(storage.threads(&Query::new().status(Status::Paused).after(after)).await.map(drop)?);
+    let page = async |after: Option<String>| {
+        let query = after.into_iter().fold(Query::new().status(Status::Paused), Query::after);
+        Ok(storage.threads(&query).await.map(drop)?)
+    };
     let poll = async |_| Ok(storage.threads(&Query::new().graph("paused").due()).await.map(drop)?);
     let resume = async |id: String| {
         let thread = graph.thread(id);
         let pause = thread.state().await?.pause.ok_or("no pause")?;
         thread.resume(Decision::approve(pause.id())).await?.done().map(drop).ok_or("it did not finish".into())
     };
-    let (page, poll, resume) = (median(&ids, page).await?, median(&ids, poll).await?, median(&ids, resume).await?);
-    println!("{size} paused: resume {resume:.0?}, page {page:.0?}, poll {poll:.0?}");
+    let first = median(&ids, |_| page(None)).await?;
+    let (page, poll, resume) =
+        (median(&ids, |after| page(Some(after))).await?, median(&ids, poll).await?, median(&ids, resume).await?);
+    let [resume, first, page, poll] = [resume, first, page, poll].map(|time| time.as_micros());
+    println!("{size} paused, in microseconds: resume {resume}, first page {first}, any page {page}, poll {poll}");
     Ok(())
 }
 

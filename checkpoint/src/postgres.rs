@@ -71,6 +71,11 @@ impl Postgres {
 
 fn cannot_open(options: &PgConnectOptions, cause: sqlx::Error) -> Error {
     let message = format!("cannot open Postgres at {}:{}", options.get_host(), options.get_port());
+    // A prepared statement that exists already, or does not, is the sign of a pooler that cannot carry them.
+    let pooled =
+        cause.as_database_error().and_then(|error| error.code()).is_some_and(|it| it == "42P05" || it == "26000");
+    let message =
+        message + if pooled { " (behind this pooler, add `?statement-cache-capacity=0` to the URL)" } else { "" };
     Error::new(ErrorKind::Storage, message).caused_by(cause)
 }
 
@@ -98,7 +103,8 @@ async fn prepare_tables(connection: &mut PgConnection, schema: Option<&str>) -> 
     transaction.commit().await.map(|()| (tables, version))
 }
 
-/// The spare room in `threads` lets a step rewrite its row in place, touching no index.
+/// The spare room in `threads` lets a step rewrite its row in place, touching no index. Each run leaves
+/// dead index entries that a poll must step over, hence the frequent vacuums.
 fn create_tables(Tables { threads, log, inbox, keyed, schema }: &Tables) -> String {
     format!(
         r#"CREATE TABLE {schema} (version bigint NOT NULL);
@@ -117,7 +123,7 @@ fn create_tables(Tables { threads, log, inbox, keyed, schema }: &Tables) -> Stri
             graph text NOT NULL,
             status text NOT NULL,
             metadata text NOT NULL
-        ) WITH (fillfactor = 70);
+        ) WITH (fillfactor = 70, autovacuum_vacuum_scale_factor = 0.02);
         CREATE INDEX ON {threads} (status, id);
         CREATE INDEX ON {threads} (wake_at) WHERE wake_at IS NOT NULL;
         CREATE TABLE {log} (
