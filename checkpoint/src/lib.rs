@@ -11,6 +11,10 @@ mod sql;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 
+/// The version of sqlx that pools and SQL steps are from.
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+pub use sqlx;
+
 #[cfg(feature = "postgres")]
 pub use self::postgres::Postgres;
 #[cfg(feature = "sqlite")]

@@ -105,7 +105,8 @@ pub enum Status {
     Failed,
     /// Its run was cancelled. `recover` takes it up.
     Cancelled,
-    /// It has work pending after a drain, an edit, a fork or a rollback. `recover` takes it up.
+    /// It has work pending after a drain, an edit, a fork, a rollback, a routed cancel or a `decide`. `recover` takes it
+    /// up, and after the last two so does a worker.
     Stopped,
 }
 

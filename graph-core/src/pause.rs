@@ -120,6 +120,8 @@ pub struct Question {
     pub subgraph: Vec<String>,
     /// The node that asks.
     pub node: String,
+    /// Tells apart the tasks of a fan-out. It starts with the id that the task's events have.
+    pub task: String,
     /// The key that the node gave.
     pub key: String,
     /// What the node wants to know.

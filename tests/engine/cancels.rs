@@ -6,8 +6,8 @@ use throughline::prelude::*;
 use tokio::time::{sleep, timeout};
 
 use crate::harness::{
-    Compile, Effects, Expect, Job, JobUpdate, WORD, asks, chain, hear, mark, marks, nest, single, until_status, waits,
-    with_effects,
+    Compile, Effects, Expect, Job, JobUpdate, WORD, asks, chain, fails, hear, mark, marks, nest, single, until_status,
+    waits, with_effects,
 };
 
 /// Its first charge hangs.
@@ -134,4 +134,86 @@ async fn a_run_whose_future_was_dropped_can_still_be_compensated() {
     thread.cancel().await.unwrap();
     effects.record("go");
     assert_eq!(thread.recover().await.done().log, ["undo"]);
+}
+
+/// `only` fails or hangs, and `undo` waits for the effect `go` and is followed by `notify`.
+fn compensating(effects: &Effects) -> StateGraph<Job, Effects> {
+    let work = async |job: Arc<Job>, ctx: Ctx| match job.note.as_str() {
+        "fails" => Err("down".into()),
+        "pauses" => hear(job, ctx).await,
+        _ => mark(job, ctx).await,
+    };
+    let graph = with_effects(effects, work).add_node("undo", waits).add_node("notify", mark).add_edge("undo", "notify");
+    graph.on_error("only", ["undo"], |_, _| Ok(Command::goto("undo"))).on_cancel("undo").on_timeout("undo")
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_that_is_cleaning_up_is_not_sent_there_again_or_cut_short() {
+    let effects = Effects::default();
+    let thread = compensating(&effects).deadline(Duration::from_secs(60)).in_memory();
+    let run = thread.start(Job::update().note("fails")).await.unwrap();
+    effects.wait_for("started").await;
+    let interrupt = || thread.invoke(Job::update().note("")).if_busy(IfBusy::Interrupt).into_future();
+    let inputs = [tokio::spawn(interrupt()), tokio::spawn(interrupt())];
+    tokio::time::advance(Duration::from_secs(120)).await;
+    sleep(Duration::from_secs(1)).await;
+    effects.record("go");
+    assert_eq!(run.await.done().log, ["undo", "notify"]);
+    futures_util::future::try_join_all(inputs).await.unwrap();
+    assert_eq!(thread.state().await.unwrap().values.log[..3], ["undo", "notify", "only"]);
+}
+
+#[tokio::test]
+async fn new_input_does_not_skip_a_paused_runs_cleaning_up() {
+    for cancelled_first in [false, true] {
+        let effects = Effects::default();
+        effects.record("go");
+        let thread = compensating(&effects).in_memory();
+        thread.invoke(Job::update().note("pauses")).await.paused();
+        if cancelled_first {
+            thread.cancel().await.unwrap();
+            fails(thread.invoke(Job::update()).supersede().await, ErrorKind::Unfinished, &["clean up"]);
+        }
+        let next = thread.invoke(Job::update().note("")).if_busy(IfBusy::Interrupt);
+        assert_eq!(next.await.done().log, ["undo", "notify", "only"]);
+    }
+}
+
+#[tokio::test]
+async fn a_cancel_is_routed_past_a_conflict() {
+    let note = async || Ok(Job::update().note("mine").push_log("lost"));
+    let thread = single(note)
+        .add_node("twin", note)
+        .add_edge(START, "twin")
+        .add_node("undo", mark)
+        .on_cancel("undo")
+        .in_memory();
+    fails(thread.invoke(Job::update()).await, ErrorKind::Conflict, &[]);
+    thread.cancel().await.unwrap();
+    let live = thread.recover().await.done();
+    assert_eq!((live.log.concat(), &thread.state().await.unwrap().values), ("undo".into(), &live));
+}
+
+#[tokio::test(start_paused = true)]
+async fn mail_does_not_wake_a_drained_run() {
+    let (effects, storage) = (Effects::default(), Storage::from(Memory::new()));
+    let thread = with_effects(&effects, waits).add_node("hear", hear).add_edge(START, "hear").on(storage.clone());
+    let run = thread.start(Job::update()).await.unwrap();
+    effects.wait_for("started").await;
+    thread.signal(&WORD, "early".into()).await.unwrap();
+    thread.drain().await.unwrap();
+    sleep(Duration::from_millis(50)).await;
+    effects.record("go");
+    assert_eq!(run.await.unwrap().status(), Status::Stopped);
+    assert_eq!(storage.threads(&Query::new().due()).await.unwrap(), []);
+    assert_eq!(thread.recover().await.done().log, ["early", "only"]);
+}
+
+#[tokio::test]
+async fn a_rollback_to_a_listener_finds_the_signal_that_is_kept() {
+    let thread = single(hear).in_memory();
+    thread.invoke(Job::update()).await.paused();
+    thread.signal(&WORD, "kept".into()).await.unwrap();
+    thread.roll_back(thread.history().await.unwrap()[0].id).await.unwrap();
+    assert_eq!(thread.recover().await.done().log, ["kept"]);
 }

@@ -3,7 +3,9 @@
 use serde_json::json;
 use throughline::prelude::*;
 
-use crate::harness::{Compile, Effects, Expect, Job, JobUpdate, chain, fails, hear, nest, with_effects};
+use crate::harness::{
+    Compile, Effects, Expect, Job, JobUpdate, chain, fails, hear, nest, single, until_due, with_effects,
+};
 
 #[tokio::test]
 async fn an_edit_does_not_undo_a_recorded_rejection() {
@@ -50,4 +52,45 @@ async fn an_approval_after_an_edit_does_not_run_a_subgraph_on_the_old_state() {
     let pause = edit().as_node(START).await.unwrap().pause.unwrap();
     assert_eq!(pause.gates()[0].prompt, 100);
     assert_eq!(thread.resume(Decision::approve(pause.id())).await.done().log, ["100"]);
+}
+
+#[tokio::test]
+async fn an_edit_does_not_set_off_a_gate_over_inputs_that_it_left_unchanged() {
+    let pay = async |amount: i64, ctx: Ctx| ctx.ask::<()>("sure", amount).await;
+    let graph = StateGraph::<Job>::new("job").add_worker("pay", pay).fan_out(START, "pay", |job| [job.total, 1]);
+    let thread = graph.gate("pay", Gate::before().when(|job: &Job| job.total > 500)).in_memory();
+    let pause = thread.invoke(Job::update().add_total(100)).await.paused();
+    assert_ne!(pause.questions()[0].task, pause.questions()[1].task);
+    fails(thread.update_state(Job::update().add_total(800)).await, ErrorKind::InvalidInput, &["`as_node`"]);
+}
+
+#[tokio::test]
+async fn an_edit_does_not_revive_an_expired_gate() {
+    let storage = Storage::from(Memory::new());
+    let thread = chain(&["ship"])
+        .gate("ship", Gate::before().deadline(std::time::Duration::from_millis(20)))
+        .on(storage.clone());
+    thread.invoke(Job::update()).await.paused();
+    until_due(&storage).await;
+    assert_eq!(thread.update_state(Job::update()).await.unwrap().status, Status::TimedOut);
+}
+
+#[tokio::test]
+async fn an_edit_as_a_node_does_not_undo_a_subgraphs_rejection() {
+    let thread = nest("child", chain(&["pay"]).interrupt_before("pay")).in_memory();
+    let pause = thread.invoke(Job::update()).await.paused();
+    thread.decide(Decision::reject(pause.id(), "no")).await.unwrap();
+    fails(thread.update_state(Job::update()).as_node("child").await, ErrorKind::Unfinished, &["rejected"]);
+    assert_eq!(thread.recover().await.unwrap().status(), Status::Rejected);
+}
+
+#[tokio::test]
+async fn an_edit_leaves_a_failed_task_runnable_beside_a_waiting_one() {
+    let picky =
+        async |job: Arc<Job>| if job.note.is_empty() { Err("no note".into()) } else { Ok(Job::update().add_total(1)) };
+    let thread = single(picky).add_node("hear", hear).add_edge(START, "hear").in_memory();
+    fails(thread.invoke(Job::update()).await, ErrorKind::Failed, &[]);
+    thread.update_state(Job::update().note("fixed")).await.unwrap();
+    thread.retry().await.paused();
+    assert_eq!(thread.state().await.unwrap().next, ["hear"]);
 }

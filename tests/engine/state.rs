@@ -39,7 +39,16 @@ pub(crate) struct Every {
     #[state(by_id)]
     pub(crate) items: Vec<Item>,
     #[state(reduce = Ord::max)]
+    #[serde(skip_serializing_if = "is_seven", default = "seven")]
     pub(crate) best: i32,
+}
+
+fn seven() -> i32 {
+    7
+}
+
+fn is_seven(number: &i32) -> bool {
+    *number == seven()
 }
 
 /// A graph whose nodes run in one step, each returning its update.

@@ -200,3 +200,18 @@ async fn retrying_queued_input_that_failed_to_start_applies_it() {
     thread.recover().await.unwrap_err();
     assert_eq!(thread.retry().await.paused().state().note, "second");
 }
+
+#[tokio::test]
+async fn a_rollback_over_input_that_failed_to_start_keeps_the_finished_run() {
+    let route = |job: &Job| if job.note == "bad" { "typo" } else { "a" };
+    let thread = marks(&["a"])
+        .add_conditional_edges(START, ["a"], route)
+        .gate("a", Gate::before().when(|job: &Job| job.log.is_empty()))
+        .in_memory();
+    let pause = thread.invoke(Job::update()).await.paused();
+    let queued = thread.start(Job::update().note("bad")).if_busy(IfBusy::Enqueue).await.unwrap();
+    thread.resume(Decision::approve(pause.id())).await.done();
+    fails(queued.await, ErrorKind::Failed, &["`typo`"]);
+    assert_eq!(thread.invoke(Job::update()).if_busy(IfBusy::RollBack).await.done().log, ["a", "a"]);
+    assert_eq!(thread.state().await.unwrap().queued, 0);
+}

@@ -13,6 +13,7 @@ pub struct Tables {
     pub(crate) log: String,
     pub(crate) inbox: String,
     pub(crate) keyed: String,
+    #[cfg_attr(not(feature = "postgres"), expect(dead_code))]
     pub(crate) schema: String,
 }
 

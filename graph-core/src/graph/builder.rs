@@ -228,7 +228,8 @@ impl<S: State, D: Send + Sync + 'static> StateGraph<S, D> {
 
     /// Where a run goes at its deadline, in place of all its pending work.
     ///
-    /// A step that is under way first finishes, fails or pauses, so that `node` finds all that was done in the state.
+    /// A step that is under way first finishes, fails or pauses, so that `node` finds each finished node's update in
+    /// the state. A node that pauses or fails leaves none, so give each effect that may need undoing a node of its own.
     pub fn on_timeout(mut self, node: impl Into<Name>) -> Self {
         self.draft.rules.on_timeout = Some(node.into());
         self
@@ -236,7 +237,7 @@ impl<S: State, D: Send + Sync + 'static> StateGraph<S, D> {
 
     /// Like `on_timeout`, for [`cancel`](crate::StoredThread::cancel) on a thread of this graph.
     ///
-    /// Once the run has gone to either node, a cancel simply stops it.
+    /// Once anything has gone wrong and sent the run to either node, its deadline is lifted and a cancel simply stops it.
     pub fn on_cancel(mut self, node: impl Into<Name>) -> Self {
         self.draft.rules.on_cancel = Some(node.into());
         self

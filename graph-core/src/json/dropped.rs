@@ -24,7 +24,9 @@ fn dropped_key(stored: &Value, again: &Value) -> Option<String> {
         (Value::Object(stored), Value::Object(again)) => stored.iter().find_map(|(key, value)| match again.get(key) {
             Some(same) => dropped_key(value, same),
             // An alias moves a value to a new key, and `skip_serializing_if` leaves out a blank one.
-            None if is_blank(value) || again.keys().any(|new| !stored.contains_key(new)) => None,
+            None if is_blank(value) || again.iter().any(|(new, moved)| moved == value && !stored.contains_key(new)) => {
+                None
+            }
             None => Some(key.clone()),
         }),
         _ => None,

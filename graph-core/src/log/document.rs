@@ -33,6 +33,10 @@ impl Document {
         self.0.contains_key(field)
     }
 
+    pub(crate) fn field(&self, name: &str) -> Option<Cow<'_, str>> {
+        self.0.get(name).map(Content::text)
+    }
+
     pub(crate) fn set(&mut self, field: Name, value: Json) {
         self.0.insert(field, Content::Whole(value));
     }

@@ -72,7 +72,7 @@ pub(crate) enum Standing {
 
 impl Standing {
     /// Whether an edit voids it. A no stays a no.
-    pub(super) fn lapses(&self) -> bool {
+    pub(crate) fn lapses(&self) -> bool {
         !matches!(self, Self::Rejected(_) | Self::Expired { .. })
     }
 }
@@ -108,7 +108,7 @@ impl Frame {
                 self.hold = hold.and_then(|hold| hold.outlasting_edit(&step.next));
             }
         }
-        let writes = self.finished.drain(..).flatten().flat_map(|result| result.writes);
+        let writes = self.finished.drain(..).flatten().filter(|_| !step.discard).flat_map(|result| result.writes);
         self.state.merge(writes.chain(step.writes), step.results)?;
         self.step += 1;
         self.tasks = step.next;
@@ -119,21 +119,25 @@ impl Frame {
     }
 
     /// Drops all pending work.
-    pub(super) fn clear(&mut self) {
+    pub(crate) fn clear(&mut self) {
         self.tasks.clear();
         self.finished.clear();
         self.marks.clear();
         self.hold = None;
     }
 
-    pub(crate) fn open_tasks(&self) -> impl Iterator<Item = &Pending> {
+    pub(crate) fn open_tasks(&self) -> impl Iterator<Item = (usize, &Pending)> {
         let is_open = |index: usize| !matches!(self.finished.get(index), Some(Some(_)));
-        self.tasks.iter().enumerate().filter(move |(index, _)| is_open(*index)).map(|(_, task)| task)
+        self.tasks.iter().enumerate().filter(move |(index, _)| is_open(*index))
+    }
+
+    pub(crate) fn has_dispatches(&self) -> bool {
+        self.open_tasks().any(|(_, task)| !task.input.is_empty())
     }
 
     /// The names of the tasks that are yet to finish.
     pub(crate) fn next(&self) -> Vec<String> {
-        self.open_tasks().map(|task| task.node.to_string()).collect()
+        self.open_tasks().map(|(_, task)| task.node.to_string()).collect()
     }
 }
 

@@ -28,6 +28,9 @@ pub(crate) struct Image {
     /// Whether the graph has `on_cancel`. The log knows, so that a process without the graph's code can cancel.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) routes_cancel: bool,
+    /// The run has gone to its `on_cancel` or `on_timeout` node.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) diverted: bool,
     /// A cancel that has come and is yet to take effect.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) cancel: Option<Cancel>,
@@ -119,7 +122,9 @@ impl Image {
     pub(crate) fn inheriting(self, mut present: Self, head: u64) -> Self {
         present.close_run(head);
         let Self { metadata, keys, queue, signals, signalled, run, .. } = present;
-        Self { metadata, keys, queue, signals, signalled, run, ..self }
+        let past = Self { metadata, keys, queue, signals, signalled, run, ..self };
+        let stirred = past.open_waits().any(|(.., wait)| past.has_signal(&wait.on));
+        Self { stirred, ..past }
     }
 
     pub(crate) fn frame(&self, path: &Path) -> Option<&Frame> {
@@ -136,6 +141,11 @@ impl Image {
 
     pub(crate) fn is_finished(&self) -> bool {
         self.end.as_ref().is_some_and(End::is_final)
+    }
+
+    /// Whether the thread's failure is that of queued input, and not of any run.
+    pub(crate) fn is_blocked(&self) -> bool {
+        self.blocked && self.root.tasks.is_empty() && matches!(self.end, Some(End::Failed(_)))
     }
 
     /// Whether a run with this key has started or is queued.
@@ -184,7 +194,7 @@ impl Image {
                 let frame = self.frame_mut(&path)?;
                 (frame.deadline, frame.overdue) = (None, false);
                 if path.is_root() {
-                    self.routes_cancel = false;
+                    (self.routes_cancel, self.diverted) = (false, true);
                     self.cancel.take_if(|cancel| *cancel != Cancel::Stop);
                 }
             }
@@ -239,7 +249,7 @@ impl Image {
             remember(&mut self.keys, RunKey { key, until: None }, KEYS_KEPT);
         }
         (self.run, self.run_after, self.blocked) = (self.run + 1, Some(base), false);
-        (self.routes_cancel, self.cancel) = (routes_cancel, None);
+        (self.routes_cancel, self.cancel, self.diverted) = (routes_cancel, None, false);
         (self.root.taken, self.stirred, self.crashes) = (0, false, 0);
         self.approvals.clear();
         self.root.state.merge(reset.into_iter(), Vec::new())
@@ -290,6 +300,7 @@ impl Image {
             self.forget(&Path::ROOT);
         }
         self.cancel.take_if(|cancel| end.is_final() || (*cancel == Cancel::Stop && !matches!(end, End::Paused)));
+        self.stirred &= !matches!(end, End::Cancelled | End::Failed(_));
         self.pause = if matches!(end, End::Paused) { self.next_number() } else { 0 };
         (self.end, self.crashes) = (Some(end), 0);
     }

@@ -14,6 +14,10 @@ pub(crate) enum Mail {
     Cancel {
         run: u64,
     },
+    /// A cancel for the sake of new input, which leaves alone a run that is being cancelled or is cleaning up.
+    Interrupt {
+        run: u64,
+    },
     /// It names the owner, since any pause or stop has done what it asks.
     Drain(Fence),
     /// `key` is a digest of the sender's key, or random. It catches a post that is repeated after a lost reply.
@@ -49,13 +53,18 @@ impl Book {
             }
             let image = self.image();
             let record = match mail {
-                Mail::Cancel { run } => match image.cancel_would().filter(|_| run == image.run) {
-                    Some(cancel) => {
-                        demands.push(Demand::Cancel(cancel));
-                        Record::Cancel(cancel)
+                Mail::Interrupt { .. } if image.diverted || image.cancel.is_some() => {
+                    Record::Ignore("an interrupt".into())
+                }
+                Mail::Cancel { run } | Mail::Interrupt { run } => {
+                    match image.cancel_would().filter(|_| run == image.run) {
+                        Some(cancel) => {
+                            demands.push(Demand::Cancel(cancel));
+                            Record::Cancel(cancel)
+                        }
+                        None => Record::Ignore("a cancel of a run that had stopped".into()),
                     }
-                    None => Record::Ignore("a cancel of a run that had stopped".into()),
-                },
+                }
                 Mail::Drain(fence) => {
                     demands.push(Demand::Drain(fence));
                     Record::Ignore("a drain".into())
@@ -81,11 +90,16 @@ impl Book {
 }
 
 impl Image {
+    /// Whether the run may not simply be dropped, because its graph cleans up after a cancel.
+    pub(crate) fn must_clean_up(&self) -> bool {
+        (self.routes_cancel || self.diverted) && !self.is_finished() && !self.is_blocked()
+    }
+
     /// What a cancel would do now, if anything.
     pub(crate) fn cancel_would(&self) -> Option<Cancel> {
         match (&self.end, self.routes_cancel) {
             (Some(End::Cancelled), false) => None,
-            (Some(end), _) if end.is_final() => None,
+            (Some(end), _) if end.is_final() || self.is_blocked() => None,
             (_, false) => Some(Cancel::Stop),
             (Some(End::Failed(_) | End::Cancelled), true) => Some(Cancel::DivertNow),
             // A second cancel is for a step that hangs.

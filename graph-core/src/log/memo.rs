@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::image::remember;
-use super::{Cancel, Image, Origin, Path, Ruling, Shown, Standing, Verdict};
+use super::{Cancel, End, Image, Origin, Path, Ruling, Shown, Standing, Verdict};
 use crate::json::Json;
 use crate::{Approval, BoxError, PauseId, Rejection, Timestamp, strings};
 
@@ -122,7 +122,7 @@ impl Image {
     /// Keeps a signal. A task takes it only as it runs, so that one which is dropped first takes none with it.
     pub(super) fn signal(&mut self, name: String, value: Json) {
         let listens = |wait: &Wait| matches!(&wait.on, Awaited::Signal(it) if *it == name);
-        self.stirred = self.stirred || self.open_waits().any(|(.., wait)| listens(wait));
+        self.stirred = self.stirred || (self.wakes_for_mail() && self.open_waits().any(|(.., wait)| listens(wait)));
         self.signals.entry(name).or_default().push_back(value);
     }
 
@@ -130,7 +130,7 @@ impl Image {
         let numbers: std::collections::HashSet<_> = waits.iter().filter_map(|id| self.number_of(id).ok()).collect();
         for (path, _) in self.waits_where(|number, wait| wait.on == *topic && numbers.contains(&number)) {
             self.give(&path, Some(value.clone()));
-            self.stirred = true;
+            self.stirred |= self.wakes_for_mail();
         }
     }
 
@@ -150,7 +150,12 @@ impl Image {
                 hold.standing = Standing::Expired { side: gate.side, node: gate.node.clone() };
             }
         }
-        self.stirred = true;
+        self.stirred |= self.wakes_for_mail();
+    }
+
+    /// A run that was stopped on purpose, or has failed, waits to be asked.
+    fn wakes_for_mail(&self) -> bool {
+        matches!(self.end, None | Some(End::Paused))
     }
 
     pub(super) fn decide(&mut self, ruling: Ruling) -> Result<(), BoxError> {

@@ -43,6 +43,11 @@ impl Path {
         (Bound::Excluded(self.clone()), self.subtree().1)
     }
 
+    /// All but the last segment.
+    pub(crate) fn parent(&self) -> &str {
+        self.0.strip_suffix('/').and_then(|stem| stem.rfind('/')).map_or("", |end| &self.0[..=end])
+    }
+
     /// The root, and each longer prefix up to this path itself.
     pub(crate) fn ancestors(&self) -> impl Iterator<Item = Self> {
         [Self::ROOT].into_iter().chain(self.0.match_indices('/').map(|(end, _)| Self(self.0[..=end].into())))

@@ -194,6 +194,9 @@ pub(crate) struct Step {
     pub(crate) path: Path,
     #[serde(skip_serializing_if = "Source::is_tasks")]
     pub(crate) source: Source,
+    /// Drops the finished tasks' writes too.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) discard: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) writes: Vec<Write>,
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -1,6 +1,6 @@
 //! What a thread waits for, when it is next due, and which of its waits an id names.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use uuid::Uuid;
 
@@ -85,9 +85,13 @@ impl Image {
         self.end.is_none() || self.wake_at().is_some_and(|at| at <= now)
     }
 
-    /// Whether a subgraph's gate must be shown again, which only running its caller can do.
-    pub(crate) fn hides_a_gate(&self) -> bool {
-        self.children.values().any(|frame| frame.hold.as_ref().is_some_and(|hold| hold.standing == Standing::Void))
+    /// Whether some pending task waits for nothing, or for a gate that only running it can show again.
+    pub(crate) fn has_runnable_task(&self) -> bool {
+        let decidable = self.decidable().map(|(_, open)| open.path);
+        let waits: BTreeSet<_> = decidable.chain(self.open_waits().map(|(path, ..)| path)).cloned().collect();
+        self.frames().filter(|(path, _)| !waits.contains(path)).any(|(path, frame)| {
+            frame.open_tasks().any(|(index, _)| waits.range(path.task(frame.step, index).subtree()).next().is_none())
+        })
     }
 
     /// When someone should run this thread unasked.
@@ -134,13 +138,22 @@ impl Image {
                 pause.doubts.push(Doubt { id: self.id(*number), subgraph, node, key, idempotency_key, problem });
             }
         }
-        for (_, number, wait) in self.open_waits() {
+        for (path, number, wait) in self.open_waits() {
             let ((subgraph, node, key), deadline, problem) =
                 (wait.origin.describe(), wait.deadline, wait.problem.clone());
             match &wait.on {
                 Awaited::Answer(payload) => {
                     let (id, payload) = (self.id(number), payload.to_value());
-                    pause.questions.push(Question { id, subgraph, node, key, payload, deadline, problem });
+                    pause.questions.push(Question {
+                        id,
+                        subgraph,
+                        node,
+                        task: path.parent().into(),
+                        key,
+                        payload,
+                        deadline,
+                        problem,
+                    });
                 }
                 Awaited::Signal(name) | Awaited::Topic(name) => {
                     let (name, topic) = (name.clone(), matches!(wait.on, Awaited::Topic(_)));

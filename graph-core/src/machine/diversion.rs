@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::gates::Fired;
 use super::{Machine, Task, combine};
+use crate::graph::plan::Rules;
 use crate::log::{Record, Source, Standing};
 use crate::{Cause, Error, ErrorKind, Name, State, Timeout};
 
@@ -50,11 +51,25 @@ impl<S: State> Machine<S> {
             None if cause == Cause::Cancelled => crate::END.into(),
             None => return Err(expired(None)),
         };
-        self.deadline = None;
-        self.records.iter_mut().for_each(|records| records.push(Record::Heed { path: self.path.clone() }));
+        self.stand_down();
         // Starting that node afresh would repeat what it has recorded.
         let there = self.open_tasks().map(|index| self.plan.name_of(self.tasks[index].node)).eq([&target]);
         if there { Ok(()) } else { self.divert(vec![(target, cause)]) }
+    }
+
+    /// A run that an error or a rejection has sent to the node that cleans up must not be sent there again.
+    pub(super) fn note_if_diverted(&mut self) {
+        let Rules { on_cancel, on_timeout, .. } = &self.plan.rules;
+        let cleans_up =
+            |task: &Task| [on_cancel, on_timeout].iter().any(|it| it.as_ref() == Some(self.plan.name_of(task.node)));
+        if self.tasks.iter().any(|task| task.cause.is_some() && cleans_up(task)) {
+            self.stand_down();
+        }
+    }
+
+    fn stand_down(&mut self) {
+        (self.deadline, self.interrupt) = (None, None);
+        self.records.iter_mut().for_each(|records| records.push(Record::Heed { path: self.path.clone() }));
     }
 
     /// Merges the tasks that have finished, drops all other pending work, and goes to `targets`.
@@ -62,9 +77,13 @@ impl<S: State> Machine<S> {
         self.draft.source = Source::Diversion;
         let mut update = S::update();
         for (task, result) in self.tasks.iter().zip(&mut self.results) {
-            if let Some(result) = result {
-                combine(&self.plan, &self.tasks, task, &mut update, &mut result.update)?;
-            }
+            let combined =
+                result.as_mut().map(|it| combine(&self.plan, &self.tasks, task, &mut update, &mut it.update));
+            // Updates that conflict can never merge, and must not bar the way out too.
+            self.draft.discard |= combined.is_some_and(|combined| combined.is_err());
+        }
+        if self.draft.discard {
+            update = S::update();
         }
         self.merge(&mut update)?;
         self.taken += 1;

@@ -58,7 +58,7 @@ pub(crate) fn evolved<S: State>(plan: &Plan<S>, frame: &Frame, pending: Pending)
     });
     if outdated {
         if pending == Pending::Dropped {
-            frame.finished.clear();
+            frame.clear();
         }
         migrate(plan, &mut frame)?;
     }
@@ -71,6 +71,10 @@ fn migrate<S: State>(plan: &Plan<S>, frame: &mut Frame) -> Result<(), Error> {
     // A migration is written for whole states. An update that merely still decodes may have changed its meaning.
     if let Some((task, _)) = finished.find(|(_, result)| result.as_ref().is_some_and(|it| !it.writes.is_empty())) {
         let problem = format!("an update from node `{}` is yet to merge, and was made for version {stored}", task.node);
+        return Err(error!(Mismatch, "{problem}: finish that step with the older code, or `supersede` the run"));
+    }
+    if frame.hold.is_some() && frame.has_dispatches() {
+        let problem = format!("its gated tasks were dispatched from a state of version {stored}");
         return Err(error!(Mismatch, "{problem}: finish that step with the older code, or `supersede` the run"));
     }
     let unreadable = |cause| error!(Corrupt, "the stored state cannot be read").caused_by(cause);

@@ -306,6 +306,9 @@ impl<S: State> Machine<S> {
         } else if !(self.draft.source.is_tasks() && self.draft.mark.is_empty() && self.draft.unmark.is_empty()) {
             self.draft = Step::default();
         }
+        if self.plan.rules.on_cancel.is_some() || self.plan.rules.on_timeout.is_some() {
+            self.note_if_diverted();
+        }
         Ok(())
     }
 

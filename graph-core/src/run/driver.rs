@@ -70,7 +70,7 @@ impl<S: State> Driver<'_, S> {
 
     async fn run_steps(&mut self) -> Result<Halt, Error> {
         loop {
-            if self.is_interrupted() && !self.must_finish_step()? {
+            if self.is_interrupted() && !self.must_finish_step() {
                 self.heed()?;
             }
             let next = self.machine.next(Timestamp::now).inspect_err(|_| self.spoilt = true);
@@ -104,6 +104,8 @@ impl<S: State> Driver<'_, S> {
                 return Ok(if self.place.run.alerts.stops_the_run() { Halt::Stopped } else { Halt::Waiting });
             }
             self.machine.close().inspect_err(|_| self.spoilt = true)?;
+            // The log says whether a cancel still needs heeding, so it must know of this step.
+            self.write()?;
             if self.place.is_watched() {
                 self.announce_state();
                 self.news.push((None, Happening::StepFinished { step }));
@@ -114,7 +116,7 @@ impl<S: State> Driver<'_, S> {
     /// Whether a deadline or a routed cancel has come while work remains.
     #[inline]
     fn is_interrupted(&mut self) -> bool {
-        if self.deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+        if self.deadline.is_some_and(|deadline| self.machine.deadline.is_some() && deadline <= Instant::now()) {
             self.machine.interrupt.get_or_insert(Cause::Overdue);
         }
         if self.place.run.alerts.divert.load(Ordering::Relaxed) && self.place.path.is_root() {
@@ -127,14 +129,13 @@ impl<S: State> Driver<'_, S> {
     }
 
     /// A step that has recorded something runs on first, so that what it has done reaches the state.
-    fn must_finish_step(&mut self) -> Result<bool, Error> {
-        self.write()?;
+    fn must_finish_step(&self) -> bool {
         let routed = self.machine.interrupt_target().is_some();
         let (now, under_way) =
             self.place.run.journal.read(|book| {
                 (book.image().cancel == Some(Cancel::DivertNow), book.image().is_under_way(&self.place.path))
             });
-        Ok(routed && under_way && (!now || self.in_doubt()))
+        routed && under_way && (!now || self.in_doubt())
     }
 
     fn in_doubt(&self) -> bool {
@@ -142,7 +143,6 @@ impl<S: State> Driver<'_, S> {
     }
 
     fn heed(&mut self) -> Result<(), Error> {
-        self.deadline = None;
         self.machine.heed().inspect_err(|_| self.spoilt = true)?;
         self.write()
     }

@@ -12,7 +12,7 @@ use tokio::sync::Notify;
 use crate::error::error;
 use crate::log::{Book, End, Image, Path, Record};
 use crate::storage::heartbeat::Alerts;
-use crate::storage::{Append, Commit, Fence, Head, Then};
+use crate::storage::{Append, Commit, Fence, Head, StoreError, Then};
 use crate::{Error, ErrorKind, Name, Storage, Timestamp};
 
 /// When a run's steps reach the disk.
@@ -238,7 +238,13 @@ impl Journal {
             let (head, owned, then) = (append.head(), append.after.fence == append.fence, append.then);
             let applied = match transaction {
                 None => storage.call(|store| store.append(&append)).await,
-                Some(commit) => commit(append).await.map_err(Error::from),
+                Some(commit) => commit(append).await.map_err(|error| match error {
+                    StoreError::Refused => error!(
+                        LeaseLost,
+                        "a SQL step was refused: the thread is in another store, or its lease expired"
+                    ),
+                    error => error.into(),
+                }),
             };
             applied.map_err(|error| if owned && error.kind() == ErrorKind::Busy { lease_lost() } else { error })?;
             match then {

@@ -106,6 +106,10 @@ impl<S: State> Owner<S> {
         let hands_over = run.alerts.hand_over.load(Ordering::SeqCst) && !run.alerts.drain.load(Ordering::SeqCst);
         if halt.as_ref().map_or_else(is_for_newer_code, |halt| *halt == Halt::Stopped && hands_over) {
             run.journal.with(|book| book.write(Record::Yield))?;
+        } else if matches!(halt, Ok(Halt::Stopped)) {
+            // Whatever has come meanwhile, a run that was told to stop is not due, unless it has a cancel to route.
+            run.journal
+                .with(|book| book.write(if book.image().cancel.is_some() { Record::Yield } else { Record::Resume }))?;
         }
         if let Err(error) = run.journal.release(|image| end_for(image, &halt)).await {
             if let Some(lease) = self.tenure.and_then(|mut tenure| tenure.lease.take()) {

@@ -142,8 +142,19 @@ pub(crate) fn to_document<S: State>(state: &mut S) -> Result<Document, Error> {
 }
 
 pub(crate) fn from_document<S: State>(document: &Document) -> Result<S, Error> {
-    let text = document.text();
-    let state = json::decode(&text).and_then(|state| json::check_nothing_dropped(&text, &state).map(|()| state));
+    struct Compare<'a, S>(&'a S, &'a Document);
+
+    impl<S: State> Visitor<S> for Compare<'_, S> {
+        type Error = serde_json::Error;
+
+        fn visit<T: Storable, R: Reducer<T>>(&mut self, field: Field<S, T, R::Item>) -> serde_json::Result<()> {
+            let stored = field.aliases.iter().find_map(|name| self.1.field(name));
+            stored.map_or(Ok(()), |stored| json::check_nothing_dropped(&stored, (field.value)(self.0)))
+        }
+    }
+
+    let state = json::decode(&document.text());
+    let state = state.and_then(|state| S::visit_fields(&mut Compare(&state, document)).map(|()| state));
     state.map_err(|cause| {
         error!(Mismatch, "the stored state does not fit `{}`", std::any::type_name::<S>()).caused_by(cause)
     })

@@ -25,16 +25,20 @@ impl Book {
         Ok(state)
     }
 
-    /// Applies an update to the state at `path`, keeping the pending tasks.
-    pub(crate) fn edit<U: Update>(&mut self, path: &Path, mut update: U) -> Result<(), Error> {
-        let (frame, image) = (self.frame(path)?, self.image());
-        let has_inputs = frame.open_tasks().any(|task| !task.input.is_empty())
-            || image.children.range(path.beneath()).next().is_some();
-        // The gate would show the edited state, while the work ran on what was taken from the old one.
-        if frame.hold.is_some() && has_inputs {
+    /// A gate would show the edited state, while the work ran on what was taken from the old one.
+    pub(crate) fn refuse_misleading_edit(&self, path: &Path) -> Result<(), Error> {
+        let frame = self.frame(path)?;
+        let has_subgraphs = self.image().children.range(path.beneath()).next().is_some();
+        if frame.hold.is_some() && (frame.has_dispatches() || has_subgraphs) {
             let problem = "the gated step has dispatched tasks or subgraphs, whose inputs an edit would not change";
             return Err(error!(InvalidInput, "{problem}: edit `as_node` the node before it, which routes again"));
         }
+        Ok(())
+    }
+
+    /// Applies an update to the state at `path`, keeping the pending tasks.
+    pub(crate) fn edit<U: Update>(&mut self, path: &Path, mut update: U) -> Result<(), Error> {
+        self.refuse_misleading_edit(path)?;
         let mut state = self.state::<U::State>(path)?;
         let (writes, mut results) = (codec::encode::<U::State>(&mut update)?, Vec::new());
         merge::apply(&mut state, &mut update, Some(&mut results))?;

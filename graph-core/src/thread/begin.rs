@@ -70,6 +70,9 @@ impl<S: State> Thread<S> {
         if !migrates && decision.has_edit() && self.needs_migration(image) {
             return Err(error!(Stale, "a subgraph's state must be migrated first: `recover` the thread"));
         }
+        if migrates {
+            opened.book.expire(Timestamp::now())?;
+        }
         self.evolve(&mut opened)?;
         // A decision that has been made already says so, even while its run is under way.
         match decision.record(&mut opened.book) {
@@ -83,7 +86,12 @@ impl<S: State> Thread<S> {
         }
     }
 
-    async fn take_up(&self, request: &Request<S>, options: Options, sink: Option<Sink>) -> Result<Begun<S>, Error> {
+    pub(super) async fn take_up(
+        &self,
+        request: &Request<S>,
+        options: Options,
+        sink: Option<Sink>,
+    ) -> Result<Begun<S>, Error> {
         let mut opened = self.open_with_mail().await?.unless_held()?;
         check_graph(&self.graph.plan, &opened.book.image().root)?;
         if matches!(opened.book.image().end, Some(End::Paused)) {
@@ -101,7 +109,9 @@ impl<S: State> Thread<S> {
             (None, Request::Attend { suspects: false }) if image.crashes > 0 => return Err(suspect()),
             (None, _) => Record::Recover,
             (Some(end), _) if end.is_final() && due => return self.start_queued(opened, sink).await,
-            (Some(End::Failed(_)), Request::Retry) if image.blocked => return self.start_queued(opened, sink).await,
+            (Some(End::Failed(_)), Request::Retry) if image.is_blocked() => {
+                return self.start_queued(opened, sink).await;
+            }
             (Some(End::Failed(_)), Request::Retry) => Record::Resume,
             (Some(End::Cancelled | End::Stopped), _) if asked => Record::Resume,
             (Some(End::Paused), _) if asked && self.needs_migration(image) => Record::Resume,

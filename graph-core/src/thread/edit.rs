@@ -82,7 +82,7 @@ impl<S: State> Thread<S> {
     }
 
     async fn edit_at(&self, path: &Path, update: impl Update) -> Result<ThreadState<S>, Error> {
-        let mut opened = self.open_with_mail().await?.unless_held()?;
+        let mut opened = self.open_to_edit().await?;
         let ended = opened.book.image().end.clone().filter(|end| end.is_final() || matches!(end, End::Cancelled));
         self.evolve(&mut opened)?;
         let frame = opened.book.frame(path)?;
@@ -90,12 +90,30 @@ impl<S: State> Thread<S> {
             return Err(error!(Mismatch, "that subgraph's state is of another version: `recover` the thread first"));
         }
         opened.book.edit(path, update)?;
-        self.settle(opened, ended).await
+        let end = self.show_gates(&mut opened, ended)?;
+        // The edit itself may have set off a gate.
+        if path.is_root() {
+            opened.book.refuse_misleading_edit(path)?;
+        }
+        self.commit_and_view(opened, end).await
+    }
+
+    /// Deadlines pass first, or the edit would give an expired gate a new life.
+    async fn open_to_edit(&self) -> Result<Opened, Error> {
+        let mut opened = self.open_with_mail().await?.unless_held()?;
+        opened.book.expire(Timestamp::now()).map(|()| opened)
     }
 
     async fn edit_as(&self, node: &str, update: S::Update) -> Result<ThreadState<S>, Error> {
-        let mut opened = self.open_with_mail().await?.unless_held()?;
+        let mut opened = self.open_to_edit().await?;
         opened.book.image().refuse_doubt()?;
+        let mut holds = opened.book.image().children.values().filter_map(|frame| frame.hold.as_ref());
+        if holds.any(|hold| !hold.standing.lapses()) {
+            return Err(error!(
+                Unfinished,
+                "a gate in a subgraph was rejected or has expired: `recover` the thread first"
+            ));
+        }
         let mut machine = Machine::restore(self.graph.plan.clone(), &mut opened.book, Path::ROOT)?;
         machine.edit_as(node, update)?;
         machine.take_records().try_for_each(|record| opened.book.write(record))?;
@@ -111,6 +129,10 @@ impl<S: State> Thread<S> {
     /// Commits a change that runs no node. `ended` is how the run had ended, where the change leaves that standing.
     pub(super) async fn settle(&self, mut opened: Opened, ended: Option<End>) -> Result<ThreadState<S>, Error> {
         let end = self.show_gates(&mut opened, ended)?;
+        self.commit_and_view(opened, end).await
+    }
+
+    async fn commit_and_view(&self, opened: Opened, end: impl FnOnce(&Image) -> End) -> Result<ThreadState<S>, Error> {
         self.commit(opened, end).await?.read(|book| self.view(book.image(), status(book.image(), false)))
     }
 
@@ -123,7 +145,7 @@ impl<S: State> Thread<S> {
         let mut machine = Machine::restore(self.graph.plan.clone(), &mut opened.book, Path::ROOT)?;
         let halt = machine.next(Timestamp::now).map(|next| match next {
             Next::Finish => Halt::Finished,
-            Next::Run if opened.book.image().hides_a_gate() => Halt::Stopped,
+            Next::Run if opened.book.image().has_runnable_task() => Halt::Stopped,
             Next::Run | Next::Wait => Halt::Waiting,
         });
         machine.take_records().try_for_each(|record| opened.book.write(record))?;

@@ -68,7 +68,7 @@ impl<S: State> Thread<S> {
                 Some(None) if !due || image.is_finished() => {
                     return self.named(async { self.outcome(image) }).await;
                 }
-                None if image.blocked && image.end.is_some() && !due && image.queue[0].key == key => {
+                None if image.is_blocked() && image.queue[0].key == key => {
                     return self.named(async { self.outcome(image) }).await;
                 }
                 None if !image.has_key(&key) && !opened.has_mail => return Err(forgotten()),
@@ -83,8 +83,8 @@ impl<S: State> Thread<S> {
     }
 
     /// Says whether it ran something. That may be someone else's input, so it goes on if this future is dropped.
-    async fn attend(&self) -> Result<bool, Error> {
-        match self.begin(Request::Attend { suspects: true }, Options::default(), None).await {
+    pub(super) async fn attend(&self) -> Result<bool, Error> {
+        match self.named(self.take_up(&Request::Attend { suspects: true }, Options::default(), None)).await {
             Ok(Begun::Claimed(owner)) => Ok(tokio::spawn(owner.run().in_current_span()).await.is_ok()),
             Err(error) if !matches!(error.kind(), ErrorKind::Busy | ErrorKind::Failed) => Err(error),
             _ => Ok(false),

@@ -5,7 +5,7 @@ use super::handle::Polling;
 use super::{Begun, IfBusy, Options, Thread};
 use crate::error::error;
 use crate::events::Sink;
-use crate::log::{Image, Mail, Path, Queued, Record, Start, Write, replay};
+use crate::log::{Cancel, Image, Mail, Path, Queued, Record, Start, Write, replay};
 use crate::machine::{Machine, NewerVersion, check_graph};
 use crate::state::codec;
 use crate::storage::{Head, busy};
@@ -74,18 +74,23 @@ impl<S: State> Thread<S> {
                 self.post(None, &Mail::Input(Box::new(queued))).await?;
                 return Ok(Begun::Elsewhere { key, duplicate: false });
             }
-            IfBusy::Interrupt | IfBusy::RollBack if opened.held => {
-                // A second cancel would cut short the node that the first one led to.
-                if cancelled.replace(image.run) != Some(image.run) {
-                    self.post(None, &Mail::Cancel { run: image.run }).await?;
-                }
-                return Err(busy());
+            IfBusy::Interrupt | IfBusy::RollBack if opened.held || image.must_clean_up() => {
+                return Err(self.interrupt(&opened, cancelled).await.err().unwrap_or_else(busy));
             }
-            IfBusy::RollBack if !image.is_finished() || *cancelled == Some(image.run) => {
+            IfBusy::RollBack if (!image.is_finished() && !image.is_blocked()) || *cancelled == Some(image.run) => {
                 base = image.run_after.ok_or_else(pruned)?;
                 self.as_before(opened, base).await?
             }
-            IfBusy::Reject if opened.held || (image.is_finished() && !image.queue.is_empty()) => return Err(busy()),
+            IfBusy::Reject if opened.held => return Err(busy()),
+            IfBusy::Reject if image.is_finished() && !image.queue.is_empty() => {
+                return Err(error!(Busy, "earlier input is queued: a worker or `recover` runs it"));
+            }
+            IfBusy::Reject if image.cancel.is_some_and(|cancel| cancel != Cancel::Stop) => {
+                return Err(error!(
+                    Unfinished,
+                    "its cancelled run is yet to clean up: a worker or `recover` does that"
+                ));
+            }
             IfBusy::Reject if !image.is_finished() && !options.supersede => {
                 let status = status(image, false);
                 return Err(error!(
@@ -100,6 +105,23 @@ impl<S: State> Thread<S> {
         opened.book.write(self.run_record(options.key.take(), (opened.head.sequence, base), machine.reset()?))?;
         machine.start(update, deadline, Timestamp::now)?;
         self.claim(opened, machine, options, sink).await
+    }
+
+    /// Takes one step towards ending the run. A graph that routes cancels gets to finish its cleaning up.
+    async fn interrupt(&self, opened: &Opened, cancelled: &mut Option<u64>) -> Result<(), Error> {
+        let image = opened.book.image();
+        let is_first = cancelled.replace(image.run) != Some(image.run);
+        if !opened.held {
+            image.refuse_doubt()?;
+        }
+        if image.diverted && !opened.held && !image.is_due(Timestamp::now()) {
+            let status = status(image, false);
+            return Err(error!(Unfinished, "its run is {status} while cleaning up: carry that on, or `supersede` it"));
+        }
+        if is_first {
+            return self.post(None, &Mail::Interrupt { run: image.run }).await;
+        }
+        if opened.held { Ok(()) } else { self.attend().await.map(drop) }
     }
 
     fn run_record(&self, key: Option<String>, (after, base): (u64, u64), reset: Vec<Write>) -> Record {

@@ -101,7 +101,12 @@ impl<S: State> Thread<S> {
     }
 
     fn view(&self, image: &Image, status: Status) -> Result<ThreadState<S>, Error> {
-        Ok(view(image, self.values(image)?, status))
+        let mut view = view(image, self.values(image)?, status);
+        let gates = view.pause.iter_mut().flat_map(|pause| &mut pause.gates).filter(|gate| gate.subgraph.is_empty());
+        for node in gates.map(|gate| &mut gate.node).chain(&mut view.next) {
+            self.graph.plan.rules.aliases.get(node.as_str()).into_iter().for_each(|new| *node = new.to_string());
+        }
+        Ok(view)
     }
 
     fn outcome(&self, image: &Image) -> Result<Outcome<S>, Error> {
