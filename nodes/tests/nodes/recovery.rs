@@ -91,7 +91,9 @@ async fn any_other_change_that_was_interrupted_waits_for_a_person() {
     let paused = thread.recover().await.unwrap().paused().unwrap();
     assert_eq!((paused.doubts()[0].key.as_str(), sender.calls()), ("a2", 1));
     assert_eq!(paused.doubts()[0].idempotency_key, sender.keys.lock().unwrap()[0]);
-    thread.resume(Decision::happened(paused.id(), "by hand")).await.unwrap().done().unwrap();
+    let settled = thread.resume(Decision::happened(paused.id(), "by hand")).await.unwrap();
+    assert_eq!(settled.status(), Status::Cancelled, "the cancel outlasts the doubt");
+    thread.recover().await.unwrap().done().unwrap();
     assert_eq!((shelf.notes(), sender.calls()), (vec!["first".to_owned(), "by hand".to_owned()], 1));
 }
 
