@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use throughline::prelude::*;
 use throughline::storage::{
     Append, Checkpointer, Fence, Head, Letter, Loaded, Posted, Renewal, Rewrite, StoreError, Table, Then,
@@ -27,6 +28,8 @@ pub(crate) enum Fault {
     },
     /// Every other call loses its reply.
     LosesReplies,
+    /// Every call takes longer than a step that does nothing.
+    Lags,
 }
 
 #[derive(Clone)]
@@ -73,6 +76,7 @@ impl Probe {
             Fault::Dies { call, applied } if number >= call => (died, applied && number == call),
             Fault::Stumbles { call, applied } if number == call => (lost, applied),
             Fault::LosesReplies if number.is_multiple_of(2) => (lost, true),
+            Fault::Lags => return tokio::time::sleep(Duration::from_millis(1)).then(|()| work).await,
             _ => return work.await,
         };
         if applied {

@@ -95,7 +95,8 @@ on_stores!([sqlite, postgres]: damage_is_an_error_that_names_the_entry);
 
 async fn lax_modes_commit_less_and_store_the_same(database: Database) {
     for (durability, most) in [(Durability::EachStep, 301), (Durability::WriteBehind, 300), (Durability::AtExit, 2)] {
-        let probe = Probe::new(database.open().await, Fault::None);
+        // Write-behind saves no commit with a store that keeps up.
+        let probe = Probe::new(database.open().await, Fault::Lags);
         let graph = repeating(300, |step| Job::update().push_log(step.to_string())).compile().unwrap();
         let thread =
             graph.with_checkpointer(probe.clone()).with_durability(durability).thread(format!("{durability:?}"));
