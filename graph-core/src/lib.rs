@@ -46,7 +46,7 @@ pub use state::{Change, Input, Keyed, ListEdit, State, Update};
 #[cfg(feature = "encryption")]
 pub use storage::Keyring;
 pub use storage::topics::{Publish, Published};
-pub use storage::{Memory, Query, Storage, ThreadInfo};
+pub use storage::{Memory, Query, Rows, Storage, ThreadInfo};
 pub use stored::view::{SubgraphState, ThreadState};
 pub use stored::{Keep, Post, StoredThread};
 pub use thread::{

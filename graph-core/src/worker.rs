@@ -174,8 +174,7 @@ impl<S: State> Service<S> {
         let due = self.storage.threads(&Query::new().graph(name).due().limit(limit)).await?;
         let mut work: HashSet<_> = due.into_iter().map(|thread| (thread.id, None)).collect();
         if !self.graph.plan.rules.subscriptions.is_empty() {
-            let space = starts(name);
-            let deliveries = self.storage.call(|store| store.scan(&space, "", limit)).await?;
+            let deliveries = self.storage.space(starts(name)).cursor("").page(limit).await?;
             work.extend(deliveries.into_iter().map(|(id, delivery)| (id, Some(delivery))));
         }
         let more = work.len() >= limit as usize;
@@ -251,9 +250,8 @@ impl<S: State> Service<S> {
         let begun = self.graph.thread(id).begin(Request::Input(input), options, None).await;
         let begun =
             begun.map_err(|error| if error.kind() == ErrorKind::Busy { error } else { misfit().caused_by(error) })?;
-        let space = starts(&self.graph.plan.name);
         // If this fails, the next poll finds the key used and tries again.
-        _ = self.storage.call(|store| store.remove(&space, id)).await;
+        _ = self.storage.space(starts(&self.graph.plan.name)).remove(id).await;
         Ok(begun)
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use throughline::prelude::*;
 use throughline::storage::{
-    Append, Checkpointer, Fence, Head, Letter, Loaded, Posted, Renewal, Rewrite, StoreError, Table, Then,
+    Append, Checkpointer, Fence, Head, Letter, Loaded, Posted, Renewal, Rewrite, RowWrite, StoreError, Table, Then,
 };
 use throughline::{Name, ThreadInfo};
 
@@ -44,6 +44,7 @@ pub(crate) struct Counts {
     calls: AtomicUsize,
     appends: AtomicUsize,
     bytes: AtomicUsize,
+    rows_read: AtomicUsize,
 }
 
 impl Probe {
@@ -61,6 +62,10 @@ impl Probe {
 
     pub(crate) fn bytes(&self) -> usize {
         self.counts.bytes.load(SeqCst)
+    }
+
+    pub(crate) fn rows_read(&self) -> usize {
+        self.counts.rows_read.load(SeqCst)
     }
 
     /// The leases of a process that is to die have always just expired, so that no test waits for one.
@@ -129,15 +134,28 @@ impl Checkpointer for Probe {
 
 #[async_trait::async_trait]
 impl Table for Probe {
-    async fn put(&self, space: &str, key: &str, value: &[u8]) -> Result<(), StoreError> {
-        self.pass(self.inner.checkpointer().put(space, key, value)).await
+    async fn get(&self, space: &str, keys: &[&str]) -> Result<Vec<(String, Vec<u8>)>, StoreError> {
+        self.counts.rows_read.fetch_add(keys.len(), SeqCst);
+        self.pass(self.inner.checkpointer().get(space, keys)).await
     }
 
-    async fn remove(&self, space: &str, key: &str) -> Result<(), StoreError> {
-        self.pass(self.inner.checkpointer().remove(space, key)).await
+    async fn scan(
+        &self,
+        space: &str,
+        from: &str,
+        until: Option<&str>,
+        limit: u32,
+    ) -> Result<Vec<(String, Vec<u8>)>, StoreError> {
+        let rows = self.pass(self.inner.checkpointer().scan(space, from, until, limit)).await?;
+        self.counts.rows_read.fetch_add(rows.len(), SeqCst);
+        Ok(rows)
     }
 
-    async fn scan(&self, space: &str, after: &str, limit: u32) -> Result<Vec<(String, Vec<u8>)>, StoreError> {
-        self.pass(self.inner.checkpointer().scan(space, after, limit)).await
+    async fn write(&self, space: &str, writes: &[(String, RowWrite)]) -> Result<(), StoreError> {
+        self.pass(self.inner.checkpointer().write(space, writes)).await
+    }
+
+    async fn next_space(&self, after: &str) -> Result<Option<String>, StoreError> {
+        self.pass(self.inner.checkpointer().next_space(after)).await
     }
 }

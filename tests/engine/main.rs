@@ -17,6 +17,7 @@ mod policies;
 mod questions;
 mod reload;
 mod retention;
+mod rows;
 mod state;
 mod steps;
 mod storage;

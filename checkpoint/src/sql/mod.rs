@@ -3,6 +3,7 @@
 pub(crate) mod dialect;
 mod group;
 pub(crate) mod statements;
+mod table;
 mod transaction;
 mod writer;
 
@@ -13,7 +14,7 @@ use async_trait::async_trait;
 use sqlx::query::QueryAs;
 use sqlx::{ColumnIndex, Decode, Encode, Executor, FromRow, IntoArguments, Pool, Type, query, query_as, query_scalar};
 use throughline_core::storage::{
-    Append, Checkpointer, Entry, Fence, Head, Letter, Loaded, Posted, Renewal, Rewrite, StoreError, Table,
+    Append, Checkpointer, Entry, Fence, Head, Letter, Loaded, Posted, Renewal, Rewrite, StoreError,
 };
 use throughline_core::{BoxError, Name, Query, ThreadInfo, Timestamp};
 
@@ -87,33 +88,6 @@ where
         };
         let rows = bounded(fetch).await;
         rows.inspect_err(|_| connection.close_on_drop()).map_err(classify::<DB>)
-    }
-}
-
-#[async_trait]
-impl<DB: Dialect> Table for SqlStore<DB>
-where
-    for<'c> &'c mut DB::Connection: Executor<'c, Database = DB>,
-    DB::Arguments: IntoArguments<DB>,
-    usize: ColumnIndex<DB::Row>,
-    for<'a> i64: Type<DB> + Encode<'a, DB>,
-    for<'a> String: Type<DB> + Encode<'a, DB> + Decode<'a, DB>,
-    for<'a> Vec<u8>: Type<DB> + Encode<'a, DB> + Decode<'a, DB>,
-{
-    async fn put(&self, space: &str, key: &str, value: &[u8]) -> Result<(), StoreError> {
-        let statement = query_as(self.statements.put.clone()).bind(space.to_owned()).bind(key.to_owned());
-        self.fetch::<()>(statement.bind(value.to_vec())).await.map(drop)
-    }
-
-    async fn remove(&self, space: &str, key: &str) -> Result<(), StoreError> {
-        self.fetch::<()>(query_as(self.statements.remove.clone()).bind(space.to_owned()).bind(key.to_owned()))
-            .await
-            .map(drop)
-    }
-
-    async fn scan(&self, space: &str, after: &str, limit: u32) -> Result<Vec<(String, Vec<u8>)>, StoreError> {
-        let statement = query_as(self.statements.scan.clone()).bind(space.to_owned()).bind(after.to_owned());
-        self.fetch(statement.bind(i64::from(limit))).await
     }
 }
 

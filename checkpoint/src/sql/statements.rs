@@ -45,9 +45,15 @@ pub(super) struct Statements {
     pub(super) put_entry: SqlStr,
     pub(super) raise_base: SqlStr,
     pub(super) drop_entries: SqlStr,
+    pub(super) get: SqlStr,
+    pub(super) scan: SqlStr,
+    pub(super) scan_until: SqlStr,
     pub(super) put: SqlStr,
     pub(super) remove: SqlStr,
-    pub(super) scan: SqlStr,
+    pub(super) insert: SqlStr,
+    pub(super) swap: SqlStr,
+    pub(super) remove_if: SqlStr,
+    pub(super) next_space: SqlStr,
 }
 
 impl Statements {
@@ -66,6 +72,11 @@ impl Statements {
             "coalesce((SELECT {sequence} FROM {log} l WHERE {} AND l.snapshot ORDER BY {order} DESC LIMIT 1), 1)",
             DB::entries("t.number", "1", last)
         );
+        let scan = |until: &str| {
+            sql(format!("SELECT key, value FROM {keyed} WHERE space = $1 AND key >= $2 {until} ORDER BY key LIMIT $3"))
+        };
+        let row = "space = $1 AND key = $2";
+        let insert = format!("INSERT INTO {keyed} VALUES ($1, $2, $3) ON CONFLICT (space, key)");
         Self {
             load: load("t.base", "t.head"),
             load_until: load(&snapshot, last),
@@ -96,11 +107,15 @@ impl Statements {
             )),
             raise_base: sql(format!("UPDATE {threads} SET base = $2 WHERE id = $1 AND base < $2")),
             drop_entries: sql(format!("DELETE FROM {log} AS l WHERE {}", DB::entries("$1", "0", "$2 - 1"))),
-            put: sql(format!(
-                "INSERT INTO {keyed} VALUES ($1, $2, $3) ON CONFLICT (space, key) DO UPDATE SET value = excluded.value"
-            )),
-            remove: sql(format!("DELETE FROM {keyed} WHERE space = $1 AND key = $2")),
-            scan: sql(format!("SELECT key, value FROM {keyed} WHERE space = $1 AND key > $2 ORDER BY key LIMIT $3")),
+            get: sql(format!("SELECT key, value FROM {keyed} WHERE space = $1 AND key {}", DB::AMONG)),
+            scan: scan(""),
+            scan_until: scan("AND key < $4"),
+            put: sql(format!("{insert} DO UPDATE SET value = excluded.value RETURNING 1")),
+            remove: sql(format!("DELETE FROM {keyed} WHERE {row} RETURNING 1")),
+            insert: sql(format!("{insert} DO NOTHING RETURNING 1")),
+            swap: sql(format!("UPDATE {keyed} SET value = $4 WHERE {row} AND value = $3 RETURNING 1")),
+            remove_if: sql(format!("DELETE FROM {keyed} WHERE {row} AND value = $3 RETURNING 1")),
+            next_space: sql(format!("SELECT space FROM {keyed} WHERE space > $1 ORDER BY space LIMIT 1")),
         }
     }
 }

@@ -114,7 +114,7 @@ impl Page {
         cipher: &Cipher,
     ) -> Result<Self, Error> {
         if let Some(version) = bytes.first().filter(|&&version| version > FORMAT) {
-            let problem = format!("entry {sequence} has format version {version}, and this build reads {FORMAT}");
+            let problem = format!("{} has format version {version}, and this build reads {FORMAT}", name(sequence));
             return Err(error!(NewerFormat, "{problem}: upgrade Throughline"));
         }
         let whole = bytes.len() >= HEADER && bytes[VERSION] == FORMAT && bytes[CHECKSUM] == checksum(&bytes);
@@ -124,11 +124,11 @@ impl Page {
         match (key_of(&bytes), bytes[CODEC]) {
             (Some(key), _) => {
                 let plain = cipher.decrypt(key, &bytes[HEADER..], &context(&bytes, owner));
-                bytes.splice(HEADER.., plain.map_err(|why| error!(Encrypted, "entry {sequence} {why}"))?);
+                bytes.splice(HEADER.., plain.map_err(|why| error!(Encrypted, "{} {why}", name(sequence)))?);
             }
             (None, PLAIN) => {}
             (None, codec) => {
-                return Err(error!(NewerFormat, "entry {sequence} uses codec {codec}: upgrade Throughline"));
+                return Err(error!(NewerFormat, "{} uses codec {codec}: upgrade Throughline", name(sequence)));
             }
         }
         let word =
@@ -153,6 +153,10 @@ fn checksum(bytes: &[u8]) -> [u8; 4] {
 }
 
 pub(crate) fn damaged(sequence: u64, cause: impl Into<BoxError>) -> Error {
-    let what = if sequence == 0 { "a waiting message".into() } else { format!("entry {sequence} of the log") };
-    error!(Corrupt, "{what} is damaged").caused_by(cause)
+    let place = if sequence == 0 { "" } else { " of the log" };
+    error!(Corrupt, "{}{place} is damaged", name(sequence)).caused_by(cause)
+}
+
+fn name(sequence: u64) -> String {
+    if sequence == 0 { "a stored message or value".into() } else { format!("entry {sequence}") }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use super::{Query, ThreadInfo};
+use super::{Query, Table, ThreadInfo};
 use crate::{BoxError, Metadata, Name, Status, Timestamp};
 
 /// Stores threads as bytes: for each, a log of entries, an inbox and one row.
@@ -48,24 +48,11 @@ pub trait Checkpointer: Table {
     async fn close(&self) {}
 }
 
-/// Bytes by key, in named spaces, for what belongs to no one thread.
-#[async_trait]
-pub trait Table: Send + Sync + 'static {
-    /// Sets a key's value.
-    async fn put(&self, space: &str, key: &str, value: &[u8]) -> Result<(), StoreError>;
-
-    /// Removes a key, if it is there.
-    async fn remove(&self, space: &str, key: &str) -> Result<(), StoreError>;
-
-    /// Up to `limit` keys after `after`, in byte order, with their values.
-    async fn scan(&self, space: &str, after: &str, limit: u32) -> Result<Vec<(String, Vec<u8>)>, StoreError>;
-}
-
 /// Why a checkpointer's call failed.
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum StoreError {
-    /// The thread has moved on, or someone else holds it.
+    /// The thread has moved on, or someone else holds it, or a row is not as a write expected.
     Refused,
     /// The call may or may not have been applied, and is worth repeating.
     Transient(BoxError),

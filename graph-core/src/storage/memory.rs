@@ -9,8 +9,8 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 
 use super::{
-    Append, Checkpointer, Entry, Fence, Head, Letter, Loaded, Posted, Query, Renewal, Rewrite, StoreError, Table, Then,
-    ThreadInfo,
+    Append, Checkpointer, Entry, Fence, Head, Letter, Loaded, Posted, Query, Renewal, Rewrite, RowWrite, StoreError,
+    Table, Then, ThreadInfo,
 };
 use crate::{Metadata, Name, Status, Timestamp};
 
@@ -209,23 +209,46 @@ impl Checkpointer for Memory {
 
 #[async_trait]
 impl Table for Memory {
-    async fn put(&self, space: &str, key: &str, value: &[u8]) -> Result<(), StoreError> {
-        self.0.lock().table.entry(space.into()).or_default().insert(key.into(), value.into());
-        Ok(())
+    async fn get(&self, space: &str, keys: &[&str]) -> Result<Vec<(String, Vec<u8>)>, StoreError> {
+        let table = &self.0.lock().table;
+        Ok(keys.iter().filter_map(|&key| Some((key.to_owned(), table.get(space)?.get(key)?.clone()))).collect())
     }
 
-    async fn remove(&self, space: &str, key: &str) -> Result<(), StoreError> {
+    async fn scan(
+        &self,
+        space: &str,
+        from: &str,
+        until: Option<&str>,
+        limit: u32,
+    ) -> Result<Vec<(String, Vec<u8>)>, StoreError> {
+        let table = &self.0.lock().table;
+        let rows =
+            table.get(space).into_iter().flat_map(|it| it.range::<str, _>((Bound::Included(from), Bound::Unbounded)));
+        let rows = rows.take_while(|(key, _)| until.is_none_or(|until| key.as_str() < until));
+        Ok(rows.take(limit as usize).map(|(key, value)| (key.clone(), value.clone())).collect())
+    }
+
+    async fn write(&self, space: &str, writes: &[(String, RowWrite)]) -> Result<(), StoreError> {
         let table = &mut self.0.lock().table;
-        if table.get_mut(space).is_some_and(|entries| entries.remove(key).is_some() && entries.is_empty()) {
+        let found = |key: &str| table.get(space)?.get(key).map(Vec::as_slice);
+        if !writes.iter().all(|(key, write)| write.allows(found(key))) {
+            return Err(StoreError::Refused);
+        }
+        let rows = table.entry(space.into()).or_default();
+        for (key, write) in writes {
+            match write.outcome() {
+                Some(value) => rows.insert(key.clone(), value.into()),
+                None => rows.remove(key),
+            };
+        }
+        if rows.is_empty() {
             table.remove(space);
         }
         Ok(())
     }
 
-    async fn scan(&self, space: &str, after: &str, limit: u32) -> Result<Vec<(String, Vec<u8>)>, StoreError> {
+    async fn next_space(&self, after: &str) -> Result<Option<String>, StoreError> {
         let table = &self.0.lock().table;
-        let entries =
-            table.get(space).into_iter().flat_map(|it| it.range::<str, _>((Bound::Excluded(after), Bound::Unbounded)));
-        Ok(entries.take(limit as usize).map(|(key, value)| (key.clone(), value.clone())).collect())
+        Ok(table.range::<str, _>((Bound::Excluded(after), Bound::Unbounded)).next().map(|(space, _)| space.clone()))
     }
 }

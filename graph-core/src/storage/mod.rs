@@ -1,10 +1,13 @@
-//! Where threads are kept. The [`Checkpointer`] trait and its types are for those who write a new store.
+//! Where threads and [`Rows`] are kept. The [`Checkpointer`] trait and its types are for those who write a new store.
 
 mod checkpointer;
 mod cipher;
 pub(crate) mod heartbeat;
 mod memory;
 mod query;
+mod rows;
+mod space;
+mod table;
 pub(crate) mod topics;
 
 use std::sync::Arc;
@@ -13,13 +16,15 @@ use std::time::Duration;
 pub use crate::ctx::Commit;
 use backon::{BackoffBuilder, ExponentialBuilder};
 pub use checkpointer::{
-    Append, Checkpointer, Entry, Fence, Head, Letter, Loaded, Posted, Renewal, Rewrite, StoreError, Table, Then,
+    Append, Checkpointer, Entry, Fence, Head, Letter, Loaded, Posted, Renewal, Rewrite, StoreError, Then,
 };
 pub(crate) use cipher::Cipher;
 #[cfg(feature = "encryption")]
 pub use cipher::Keyring;
 pub use memory::Memory;
 pub use query::{Query, ThreadInfo};
+pub use rows::{ROW_KEY_BYTES, Rows, Scan, to_value};
+pub use table::{RowWrite, Table};
 use tokio::sync::watch;
 
 use self::heartbeat::Heartbeat;
@@ -58,7 +63,7 @@ impl Storage {
         Self { heartbeat: Heartbeat::start(self.heartbeat.checkpointer.clone(), lease), ..self }
     }
 
-    /// Encrypts every record and message that is written from now on. What is there in the clear can still be read.
+    /// Encrypts every record, message and row that is written from now on. What is there in the clear can still be read.
     ///
     /// Ids, keys, the names of graphs, signals and topics, statuses, times and metadata stay in the clear.
     #[cfg(feature = "encryption")]

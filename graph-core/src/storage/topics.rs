@@ -12,9 +12,8 @@ use crate::limits::check_name;
 use crate::log::{Mail, Page};
 use crate::{Error, Name, PauseId, Storable, Topic};
 
-/// The topics of each graph, under the graph's name.
+/// The topics of each graph, under the graph's name. They are not sealed, so that a publisher needs no keyring.
 const SUBSCRIPTIONS: &str = "subscriptions";
-const PAGE: u32 = 256;
 
 /// Keys are a thread's id, a newline and the id of one of its waits. Each is used once, so whoever posts to a wait can
 /// delete its key without a race.
@@ -71,7 +70,7 @@ impl Publish {
         let mut published = Published::default();
 
         let mut waiting = BTreeMap::<String, Vec<PauseId>>::new();
-        for (entry, _) in storage.scan_all(&listeners(&topic)).await? {
+        for (entry, _) in storage.space(listeners(&topic)).cursor("").all().await? {
             let (thread, wait) = entry.rsplit_once('\n').unwrap_or_default();
             waiting.entry(thread.into()).or_default().push(wait.to_owned().into());
         }
@@ -82,12 +81,11 @@ impl Publish {
             published.reached.extend(reached);
         }
 
-        for (graph, topics) in storage.scan_all(SUBSCRIPTIONS).await? {
+        for (graph, topics) in storage.space(SUBSCRIPTIONS).cursor("").all().await? {
             if serde_json::from_slice::<Vec<Name>>(&topics).is_ok_and(|topics| topics.contains(&topic)) {
                 let id = Uuid::new_v5(&Uuid::nil(), [&graph, topic.as_str(), &key].join("\0").as_bytes()).to_string();
                 let delivery = Page::holding(&Delivery { topic: topic.clone(), message: message.clone() });
-                let (space, sealed) = (starts(&graph), delivery.seal(&id, &storage.cipher)?.body);
-                storage.call(|store| store.put(&space, &id, &sealed)).await?;
+                storage.space(starts(&graph)).put(&id, delivery.seal(&id, &storage.cipher)?.body).await?;
                 published.started.push(id);
             }
         }
@@ -134,14 +132,14 @@ impl Storage {
     /// Lets publishers find a thread's waits, each given with its topic.
     pub(crate) async fn listen(&self, thread: &str, waits: Vec<(String, PauseId)>) -> Result<(), Error> {
         for (space, key) in registrations(thread, waits) {
-            self.call(|store| store.put(&space, &key, &[])).await?;
+            self.space(space).put(&key, Vec::new()).await?;
         }
         Ok(())
     }
 
     pub(crate) async fn unlisten(&self, thread: &str, waits: Vec<(String, PauseId)>) -> Result<(), Error> {
         for (space, key) in registrations(thread, waits) {
-            self.call(|store| store.remove(&space, &key)).await?;
+            self.space(space).remove(&key).await?;
         }
         Ok(())
     }
@@ -149,21 +147,7 @@ impl Storage {
     /// Replaces the topics that a graph subscribes to.
     pub(crate) async fn subscribe(&self, graph: &str, topics: &[&Name]) -> Result<(), Error> {
         let list = serde_json::to_vec(topics).expect("names serialise");
-        self.call(|store| {
-            if topics.is_empty() { store.remove(SUBSCRIPTIONS, graph) } else { store.put(SUBSCRIPTIONS, graph, &list) }
-        })
-        .await
-    }
-
-    async fn scan_all(&self, space: &str) -> Result<Vec<(String, Vec<u8>)>, Error> {
-        let mut all: Vec<(String, Vec<u8>)> = Vec::new();
-        loop {
-            let page = self.call(|store| store.scan(space, all.last().map_or("", |(key, _)| key), PAGE)).await?;
-            let is_last = page.len() < PAGE as usize;
-            all.extend(page);
-            if is_last {
-                return Ok(all);
-            }
-        }
+        let space = self.space(SUBSCRIPTIONS);
+        if topics.is_empty() { space.remove(graph).await } else { space.put(graph, list).await }
     }
 }

@@ -114,11 +114,11 @@ impl Storage {
             .map(drop)
     }
 
-    /// [Re-encrypts](StoredThread::reencrypt) every thread, with errors as for [`prune`](Self::prune).
+    /// [Re-encrypts](StoredThread::reencrypt) every thread and all [`Rows`](crate::Rows), with errors as for
+    /// [`prune`](Self::prune).
     pub async fn reencrypt(&self) -> Result<(), Error> {
-        self.for_each(Query::new(), async |thread: StoredThread, _| thread.reencrypt().await.map(|()| true))
-            .await
-            .map(drop)
+        let reencrypt = async |thread: StoredThread, _| thread.reencrypt().await.map(|()| true);
+        self.for_each(Query::new(), reencrypt).await.and(self.reencrypt_rows().await)
     }
 
     /// Deletes the threads that finished, were rejected or timed out at least `age` ago, and returns how many.
