@@ -1,5 +1,6 @@
 //! The command line, and the clock and the model that it chooses.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use assistant::{Clock, Rules};
@@ -63,6 +64,12 @@ pub(crate) struct Cli {
 pub(crate) enum Command {
     /// Load a small fictional sample, dated from today
     Demo,
+    /// Load events, to-dos and mail from exported files. Importing twice adds nothing
+    Import {
+        /// .ics, .eml and mbox files, or folders of them
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<PathBuf>,
+    },
 }
 
 impl Cli {

@@ -4,27 +4,13 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sqlx::postgres::PgRow;
 use sqlx::sqlite::SqliteRow;
-use sqlx::{AssertSqlSafe, FromRow, PgPool, SqlitePool};
+use sqlx::{AssertSqlSafe, FromRow, PgPool, Postgres, Sqlite, SqlitePool};
 use throughline::Result;
 
 use crate::sql::{Param, Sql};
 
-/// Times are seconds since the Unix epoch. A `words` column holds the row's search terms between spaces. Ids are never
-/// reused, so an approval cannot come to mean another row.
-const TABLES: &str = "
-CREATE TABLE IF NOT EXISTS assistant_events (
-    id {id}, title TEXT NOT NULL, words TEXT NOT NULL, starts_at BIGINT NOT NULL, ends_at BIGINT NOT NULL,
-    sample BIGINT NOT NULL DEFAULT 0);
-CREATE TABLE IF NOT EXISTS assistant_tasks (
-    id {id}, title TEXT NOT NULL, words TEXT NOT NULL, created_at BIGINT NOT NULL, due TEXT,
-    done BIGINT NOT NULL DEFAULT 0, sample BIGINT NOT NULL DEFAULT 0);
-CREATE TABLE IF NOT EXISTS assistant_mail (
-    id {id}, sender TEXT NOT NULL, sender_words TEXT NOT NULL, subject TEXT NOT NULL, body TEXT NOT NULL,
-    words TEXT NOT NULL, received_at BIGINT NOT NULL, unread BIGINT NOT NULL, sample BIGINT NOT NULL DEFAULT 0);
-CREATE TABLE IF NOT EXISTS assistant_writes (step_key TEXT PRIMARY KEY, result TEXT NOT NULL)";
-
-/// `IF NOT EXISTS` races with itself on Postgres. The number is arbitrary.
-const LOCK_TABLES: &str = "SELECT pg_advisory_xact_lock(7243019554)";
+/// The number is arbitrary.
+const LOCK_EXCLUSIVE: &str = "SELECT pg_advisory_xact_lock(7243019555)";
 
 /// A pool for either database. The same SQL runs on both.
 #[derive(Clone, Debug)]
@@ -33,17 +19,23 @@ pub(crate) enum Db {
     Postgres(PgPool),
 }
 
+/// An open transaction. Dropping it rolls it back.
+pub(crate) enum Transaction {
+    Sqlite(sqlx::Transaction<'static, Sqlite>),
+    Postgres(sqlx::Transaction<'static, Postgres>),
+}
+
 /// A row that either database can return.
 pub(crate) trait Row: for<'r> FromRow<'r, SqliteRow> + for<'r> FromRow<'r, PgRow> + Send + Unpin {}
 
 impl<T: for<'r> FromRow<'r, SqliteRow> + for<'r> FromRow<'r, PgRow> + Send + Unpin> Row for T {}
 
-/// Compiles `$body` once for each kind of pool, which is far shorter than the bounds that generic code would need.
-macro_rules! with_pool {
-    ($db:expr, $pool:ident => $body:expr) => {
-        match $db {
-            Db::Sqlite($pool) => $body,
-            Db::Postgres($pool) => $body,
+/// Compiles `$body` once for each database, which is far shorter than the bounds that generic code would need.
+macro_rules! on_either {
+    ($this:expr, $inner:pat => $body:expr) => {
+        match $this {
+            Self::Sqlite($inner) => $body,
+            Self::Postgres($inner) => $body,
         }
     };
 }
@@ -61,25 +53,30 @@ macro_rules! rows {
 }
 
 impl Db {
-    pub(crate) async fn create_tables(&self) -> Result<()> {
-        let script = match self {
-            Self::Sqlite(_) => TABLES.replace("{id}", "INTEGER PRIMARY KEY AUTOINCREMENT"),
-            // A script is one transaction there, which holds the lock to its end.
-            Self::Postgres(_) => {
-                format!("{LOCK_TABLES};{}", TABLES.replace("{id}", "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"))
-            }
-        };
-        with_pool!(self, pool => _ = sqlx::raw_sql(AssertSqlSafe(script)).execute(pool).await?);
+    pub(crate) async fn script(&self, script: String) -> Result<()> {
+        on_either!(self, pool => _ = sqlx::raw_sql(AssertSqlSafe(script)).execute(pool).await?);
         Ok(())
     }
 
+    /// Starts a transaction once no other that was started this way is open, in any process.
+    pub(crate) async fn exclusive(&self) -> Result<Transaction> {
+        match self {
+            Self::Sqlite(pool) => Ok(Transaction::Sqlite(pool.begin_with("BEGIN IMMEDIATE").await?)),
+            Self::Postgres(pool) => {
+                let mut transaction = Transaction::Postgres(pool.begin().await?);
+                transaction.script(LOCK_EXCLUSIVE.into()).await?;
+                Ok(transaction)
+            }
+        }
+    }
+
     pub(crate) async fn fetch<T: Row>(&self, sql: Sql) -> Result<Vec<T>> {
-        Ok(with_pool!(self, pool => rows!(T, sql, pool))?)
+        Ok(on_either!(self, pool => rows!(T, sql, pool))?)
     }
 
     /// Runs all of the statements or none.
     pub(crate) async fn transact(&self, statements: Vec<Sql>) -> Result<()> {
-        with_pool!(self, pool => {
+        on_either!(self, pool => {
             let mut transaction = pool.begin().await?;
             for sql in statements {
                 rows!((), sql, &mut *transaction)?;
@@ -97,7 +94,7 @@ impl Db {
         // Claiming the key comes first, so a rival with the same key waits here and then reads what was stored.
         let claim = Sql::new("INSERT INTO assistant_writes (step_key, result) VALUES (?, '')", [key.into()])
             .then("ON CONFLICT (step_key) DO UPDATE SET result = assistant_writes.result RETURNING result", []);
-        with_pool!(self, pool => {
+        on_either!(self, pool => {
             let mut transaction = pool.begin().await?;
             let earlier = rows!((String,), claim, &mut *transaction)?.pop().filter(|(result,)| !result.is_empty());
             if let Some((result,)) = earlier {
@@ -111,5 +108,20 @@ impl Db {
             transaction.commit().await?;
             Ok(row)
         })
+    }
+}
+
+impl Transaction {
+    pub(crate) async fn script(&mut self, script: String) -> Result<()> {
+        on_either!(self, open => _ = sqlx::raw_sql(AssertSqlSafe(script)).execute(&mut **open).await?);
+        Ok(())
+    }
+
+    pub(crate) async fn fetch<T: Row>(&mut self, sql: Sql) -> Result<Vec<T>> {
+        Ok(on_either!(self, open => rows!(T, sql, &mut **open))?)
+    }
+
+    pub(crate) async fn commit(self) -> Result<()> {
+        Ok(on_either!(self, open => open.commit().await)?)
     }
 }

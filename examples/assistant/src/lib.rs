@@ -4,7 +4,9 @@ mod answer;
 mod assistant;
 mod db;
 mod demo;
+mod import;
 mod rules;
+mod schema;
 mod sql;
 mod store;
 mod text;
@@ -12,6 +14,7 @@ mod time;
 mod tools;
 
 pub use self::assistant::{Assistant, Turn};
+pub use self::import::Imported;
 pub use self::rules::Rules;
 pub use self::store::Store;
 pub use self::text::printable;

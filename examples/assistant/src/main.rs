@@ -27,11 +27,17 @@ async fn main() -> ExitCode {
 async fn run(cli: &Cli) -> Result<ExitCode> {
     let clock = cli.clock()?;
     let model = match cli.command {
-        Some(Command::Demo) => None,
+        Some(_) => None,
         None => Some(cli.model(&clock)?),
     };
     let store = Store::open(&cli.db, clock).await?;
     let work = async {
+        if let Some(Command::Import { files }) = &cli.command {
+            let imported = store.import(files).await?;
+            imported.problems().iter().for_each(|problem| complain(problem));
+            show(cli, Turn::saying(imported.to_string()))?;
+            return Ok(if imported.problems().is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE });
+        }
         let Some(model) = model else {
             return show(cli, Turn::saying(store.load_demo().await?)).map(|()| ExitCode::SUCCESS);
         };

@@ -1,5 +1,7 @@
 //! Statements in which only the program's own text can be SQL.
 
+use serde::{Deserialize, Serialize};
+
 use crate::text::terms;
 
 /// A statement and its parameters. Each `?` in a fragment becomes the next `$n`, which both databases read.
@@ -10,7 +12,7 @@ pub(crate) struct Sql {
 }
 
 /// A null keeps its type, because Postgres checks it.
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Param {
     Int(Option<i64>),
     Text(Option<String>),
@@ -31,8 +33,25 @@ impl Sql {
         self
     }
 
-    /// Requires `column`, which [`index`] filled, to hold every word of `query`.
-    pub(crate) fn and_mentions(self, column: &'static str, query: Option<&str>, matching: Matching) -> Self {
+    pub(crate) fn list(mut self, columns: &[&'static str]) -> Self {
+        self.text.push_str(&columns.join(", "));
+        self
+    }
+
+    /// Adds `(?, ?), (?, ?)`, with one pair of brackets for each row.
+    pub(crate) fn rows(mut self, rows: impl IntoIterator<Item = impl IntoIterator<Item = Param>>) -> Self {
+        for (nth, row) in rows.into_iter().enumerate() {
+            self = self.then(if nth == 0 { "(" } else { ", (" }, []);
+            for (nth, param) in row.into_iter().enumerate() {
+                self = self.then(if nth == 0 { "?" } else { ", ?" }, [param]);
+            }
+            self = self.then(")", []);
+        }
+        self
+    }
+
+    /// Requires `column`, which [`index`] filled, to hold every word of `query`, whole: John is not Johnson.
+    pub(crate) fn and_mentions(self, column: &'static str, query: Option<&str>) -> Self {
         let query = query.unwrap_or_default().trim();
         let terms = terms(query);
         // A query of mere punctuation must not turn into no filter.
@@ -41,21 +60,13 @@ impl Sql {
         }
         terms.into_iter().fold(self, |sql, term| {
             let literal = term.replace('|', "||").replace('%', "|%").replace('_', "|_");
-            let end = if matching == Matching::WholeWords { " " } else { "" };
-            sql.then("AND", []).then(column, []).then("LIKE ? ESCAPE '|'", [format!("% {literal}{end}%").into()])
+            sql.then("AND", []).then(column, []).then("LIKE ? ESCAPE '|'", [format!("% {literal} %").into()])
         })
     }
 
     pub(crate) fn into_parts(self) -> (String, Vec<Param>) {
         (self.text, self.params)
     }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Matching {
-    /// For what can be changed: John is not Johnson.
-    WholeWords,
-    Beginnings,
 }
 
 /// The value of a `words` column. Folding happens here, since the databases disagree on case and accents.

@@ -1,5 +1,6 @@
 //! One database, for the checkpoints and the assistant's own tables.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use throughline::checkpoint::{Postgres, Sqlite};
@@ -7,9 +8,10 @@ use throughline::nodes::Tool;
 use throughline::{Result, Storage};
 
 use crate::db::Db;
-use crate::demo;
+use crate::import::{self, Imported};
 use crate::time::Clock;
 use crate::tools::Desk;
+use crate::{demo, schema};
 
 /// How long a killed process keeps its thread. Short, because a person is waiting.
 pub(crate) const LEASE: Duration = Duration::from_secs(3);
@@ -36,7 +38,7 @@ impl Store {
                 (Db::Sqlite(sqlite.pool().clone()), sqlite.into())
             }
         };
-        db.create_tables().await.map_err(|error| format!("cannot create the assistant's tables: {error}"))?;
+        schema::create(&db).await.map_err(|error| format!("cannot create the assistant's tables: {error}"))?;
         Ok(Self { storage: storage.with_lease(LEASE), desk: Desk { db, clock } })
     }
 
@@ -48,6 +50,14 @@ impl Store {
     /// Loads the sample data in place of any earlier sample, and says what it loaded.
     pub async fn load_demo(&self) -> Result<String> {
         demo::load(&self.desk).await
+    }
+
+    /// Loads calendar and mail files, and folders of them, with a progress bar if standard error is a terminal.
+    ///
+    /// What cannot be read is listed in the result. Only the database makes it fail, and what was stored by then stays.
+    /// It is safe to repeat, and to run in several processes at once.
+    pub async fn import(&self, paths: &[PathBuf]) -> Result<Imported> {
+        import::run(&self.desk, paths).await
     }
 
     /// Waits for the database to close, which leaves a SQLite database as one file.

@@ -6,8 +6,9 @@ use throughline::Result;
 use throughline::nodes::{Effect, JsonSchema, Tool};
 
 use super::{Call, Change, Desk, Order, found, given, title};
-use crate::sql::{Matching, Param, Sql, index};
-use crate::time::{When, rfc3339, span_label};
+use crate::import;
+use crate::sql::{Param, Sql, index};
+use crate::time::{When, day_label, label, rfc3339, span_label};
 
 const DEFAULT_MINUTES: i64 = 60;
 const SELECT: &str = "SELECT id, title, starts_at, ends_at FROM assistant_events WHERE 1 = 1";
@@ -63,13 +64,25 @@ impl Stored {
     fn shown(self, desk: &Desk) -> Result<Event> {
         let (start, end) = (desk.clock.stored(self.starts_at)?, desk.clock.stored(self.ends_at)?);
         let Self { id, title, .. } = self;
-        Ok(Event { id, title, start: rfc3339(&start), end: rfc3339(&end), when: span_label(&start, &end) })
+        Ok(Event { id, title, start: rfc3339(&start), end: rfc3339(&end), when: in_words(&start, &end) })
     }
 }
 
 impl std::fmt::Display for Event {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "\"{}\" on {}", self.title, self.when)
+    }
+}
+
+fn in_words(start: &ZonedDateTime, end: &ZonedDateTime) -> String {
+    let starts_day = |time: &ZonedDateTime| time.start_of_day().is_ok_and(|midnight| midnight == *time);
+    match end.date().yesterday() {
+        _ if start == end => label(start),
+        Ok(last) if starts_day(start) && starts_day(end) => {
+            let until = if last == start.date() { String::new() } else { format!(" to {}", day_label(last)) };
+            format!("{}{until}, all day", day_label(start.date()))
+        }
+        _ => span_label(start, end),
     }
 }
 
@@ -109,7 +122,7 @@ impl Draft {
     }
 
     fn label(&self) -> String {
-        format!("\"{}\" on {}", self.title, span_label(&self.start, &self.end))
+        format!("\"{}\" on {}", self.title, in_words(&self.start, &self.end))
     }
 }
 
@@ -160,10 +173,13 @@ impl Search {
     async fn within(&self, desk: &Desk, (start, end, period): Period) -> Result<Events> {
         let earliest = if self.upcoming == Some(true) { desk.clock.now().timestamp().as_second() } else { i64::MIN };
         let sql = Sql::new(SELECT, [])
-            .then("AND ends_at > ? AND starts_at < ? AND starts_at >= ?", [start.into(), end.into(), earliest.into()])
-            .and_mentions("words", self.query.as_deref(), Matching::WholeWords);
+            // An event with no length belongs to the period that it starts.
+            .then("AND (ends_at > ? OR starts_at >= ?)", [start.into(), start.into()])
+            .then("AND starts_at < ? AND starts_at >= ?", [end.into(), earliest.into()])
+            .and_mentions("words", self.query.as_deref());
         let (rows, more) =
             desk.page::<Stored>(sql, "starts_at", self.order.unwrap_or(Order::Oldest), self.limit).await?;
+        let period = period + &import::horizon_note(desk, end).await?;
         Ok(Events { events: rows.into_iter().map(|row| row.shown(desk)).collect::<Result<_>>()?, period, more })
     }
 }
@@ -261,7 +277,7 @@ impl Change for Update {
     }
 }
 
-/// Delete an event for good.
+/// Delete an event for good. Of a repeating event, it deletes the one occurrence.
 #[derive(Deserialize, JsonSchema)]
 struct Delete {
     id: i64,

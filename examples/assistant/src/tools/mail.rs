@@ -1,17 +1,27 @@
 //! The mailbox, which the assistant only reads.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use throughline::Result;
 use throughline::nodes::{Effect, JsonSchema, Tool};
 
 use super::{Call, Desk, Order, found};
-use crate::sql::{Matching, Sql, index};
+use crate::db::Db;
+use crate::sql::{Param, Sql, index};
 use crate::text::one_line;
 use crate::time::label;
 
 /// A list leaves out the bodies, which can be long.
 const SELECT: &str = "SELECT id, sender, subject, received_at, unread, NULL AS body FROM assistant_mail WHERE 1 = 1";
 const SELECT_ONE: &str = "SELECT id, sender, subject, received_at, unread, body FROM assistant_mail WHERE id = ?";
+
+/// Postgres indexes terms of up to 2 kB, and up to 1 MB of them in a row.
+const MAX_TERM_BYTES: usize = 200;
+const MAX_WORDS_BYTES: usize = 900_000;
+
+/// The columns that [`values`] fills.
+pub(crate) const COLUMNS: [&str; 7] = ["unread", "received_at", "sender", "subject", "body", "sender_words", "words"];
 
 pub(super) fn tools(desk: &Desk) -> Vec<Tool> {
     vec![
@@ -68,11 +78,42 @@ impl Stored {
     }
 }
 
-pub(crate) fn insert([sender, subject, body]: [&str; 3], received_at: i64, unread: bool, sample: i64) -> Sql {
-    let words = index(&[sender, subject, body].join(" "));
-    Sql::new("INSERT INTO assistant_mail (sender, subject, body, sender_words, words, received_at, unread, sample)", [])
-        .then("VALUES (?, ?, ?, ?, ?,", [sender, subject, body, &index(sender), &words].map(Into::into))
-        .then("?, ?, ?)", [received_at, unread.into(), sample].map(Into::into))
+pub(crate) fn values([sender, subject, body]: [&str; 3], received_at: i64, unread: bool) -> Vec<Param> {
+    let mut words = Vec::from_iter(distinct(&index(&[sender, subject, body].join(" ")))).join(" ");
+    words.truncate(words.floor_char_boundary(MAX_WORDS_BYTES));
+    let texts = [sender, subject, body, &index(sender), &words].map(Param::from);
+    [i64::from(unread), received_at].map(Param::from).into_iter().chain(texts).collect()
+}
+
+pub(crate) fn insert(text: [&str; 3], received_at: i64, unread: bool, sample: i64) -> Sql {
+    let columns = Sql::new("INSERT INTO assistant_mail (", []).list(&COLUMNS).then(", sample) VALUES", []);
+    columns.rows([values(text, received_at, unread).into_iter().chain([sample.into()])])
+}
+
+/// The terms of an [`index`] as the full-text index holds them. Quotes would be syntax in a query of it.
+fn distinct(index: &str) -> BTreeSet<&str> {
+    let terms = index.split([' ', '"', '\'']).filter(|term| !term.is_empty());
+    terms.map(|term| &term[..term.floor_char_boundary(MAX_TERM_BYTES)]).collect()
+}
+
+/// Requires each word of `query` to begin a word of the mail.
+fn and_matches(sql: Sql, db: &Db, query: &str) -> Sql {
+    let index = index(query);
+    let terms = distinct(&index).into_iter();
+    match db {
+        _ if query.trim().is_empty() => sql,
+        // A query of mere punctuation must not turn into no filter.
+        _ if terms.len() == 0 => sql.then("AND 1 = 0", []),
+        // The plus keeps SQLite on the index by time. Otherwise it reads every match in full, only to sort them.
+        Db::Sqlite(_) => sql.then(
+            "AND +id IN (SELECT rowid FROM assistant_mail_terms WHERE assistant_mail_terms MATCH ?)",
+            [terms.map(|term| format!("\"{term}\"* ")).collect::<String>().into()],
+        ),
+        Db::Postgres(_) => {
+            let prefixes: Vec<_> = terms.map(|term| format!("'{}':*", term.replace('\\', "\\\\"))).collect();
+            sql.then("AND terms @@ ?::text::tsquery", [prefixes.join(" & ").into()])
+        }
+    }
 }
 
 /// List unread emails, newest first.
@@ -108,9 +149,12 @@ impl Call for Search {
     type Output = Emails;
 
     async fn run(self, desk: &Desk, _: &str) -> Result<Emails> {
-        let mut sql = Sql::new(SELECT, [])
-            .and_mentions("words", self.query.as_deref(), Matching::Beginnings)
-            .and_mentions("sender_words", self.from.as_deref(), Matching::WholeWords);
+        let mut sql = Sql::new(SELECT, []);
+        // The sender is among the mail's words, so the index narrows a search by sender too.
+        for words in [&self.query, &self.from].into_iter().flatten() {
+            sql = and_matches(sql, &desk.db, words);
+        }
+        sql = sql.and_mentions("sender_words", self.from.as_deref());
         if let Some(unread) = self.unread {
             sql = sql.then("AND unread = ?", [i64::from(unread).into()]);
         }

@@ -15,7 +15,7 @@ use crate::text::one_line;
 use crate::time::{Clock, When};
 
 const MAX_LISTED: u32 = 100;
-const MAX_TITLE_CHARS: usize = 500;
+pub(crate) const MAX_TITLE_CHARS: usize = 500;
 
 /// What the tools work on.
 #[derive(Clone, Debug)]

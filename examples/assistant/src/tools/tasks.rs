@@ -6,11 +6,14 @@ use throughline::Result;
 use throughline::nodes::{Effect, JsonSchema, Tool};
 
 use super::{Call, Change, Desk, Order, found, given, title};
-use crate::sql::{Matching, Param, Sql, index};
+use crate::sql::{Param, Sql, index};
 use crate::time::{day_label, time_label};
 
 const SELECT: &str = "SELECT id, title, created_at, due, done FROM assistant_tasks WHERE 1 = 1";
 const RETURNING: &str = "RETURNING id, title, created_at, due, done";
+
+/// How a due date with a time is stored.
+pub(crate) const DUE_TIME: &str = "%Y-%m-%dT%H:%M";
 
 pub(super) fn tools(desk: &Desk) -> Vec<Tool> {
     vec![
@@ -94,7 +97,7 @@ fn label(title: &str, due: Option<&str>) -> String {
 fn due(desk: &Desk, text: Option<&str>) -> Result<Option<String>> {
     let Some(when) = desk.when(text)? else { return Ok(None) };
     Ok(Some(match (when.time(), when.days) {
-        (Some(_), _) => when.start(&desk.clock.now(), None)?.strftime("%Y-%m-%dT%H:%M").to_string(),
+        (Some(_), _) => when.start(&desk.clock.now(), None)?.strftime(DUE_TIME).to_string(),
         (None, Some(days)) => days.last.to_string(),
         (None, None) => return Err("a due date needs a day or a time".into()),
     }))
@@ -132,8 +135,7 @@ impl Call for List {
             Status::Done => "AND done = 1",
             Status::All => "",
         };
-        let mut sql =
-            Sql::new(SELECT, []).then(status, []).and_mentions("words", self.query.as_deref(), Matching::WholeWords);
+        let mut sql = Sql::new(SELECT, []).then(status, []).and_mentions("words", self.query.as_deref());
         if let Some(when) = desk.when(self.due.as_deref())? {
             let today = desk.clock.now().date();
             let days = when.days.map_or([today; 2], |days| [days.first, days.last]);

@@ -22,6 +22,7 @@ mod app;
 mod errors;
 mod flows;
 mod grammar;
+mod import;
 mod over_http;
 mod processes;
 mod provider;

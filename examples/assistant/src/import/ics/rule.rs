@@ -1,0 +1,65 @@
+//! Recurrence rules. `rrule` counts in clock readings, here disguised as UTC, and each is then placed in its zone.
+
+use jiff::Timestamp;
+use jiff::civil::{Date, DateTime};
+use jiff::tz::Offset;
+use rrule::{RRule, Tz, Unvalidated};
+use throughline::Result;
+
+use super::moment::Moment;
+
+/// A daily event for 130 years.
+const MAX_OCCURRENCES: u16 = 50_000;
+
+pub(super) struct Expansion {
+    /// The first is always the series' own start.
+    pub(super) starts: Vec<Moment>,
+    /// Whether the rule goes on after the last year that was asked for.
+    pub(super) goes_on: bool,
+}
+
+pub(super) fn expand(rule: &str, start: &Moment, last_year: i16) -> Result<Expansion> {
+    occurrences(&rule.to_uppercase().replace(' ', ""), start, last_year).map_err(|it| format!("its RRULE: {it}").into())
+}
+
+fn occurrences(rule: &str, start: &Moment, last_year: i16) -> Result<Expansion> {
+    // `rrule` refuses an UNTIL that is a plain date or comes before the start, and real exports have both.
+    let (until, parts): (Vec<_>, Vec<_>) = rule.split(';').partition(|part| part.starts_with("UNTIL="));
+    let until = until.first().map(|part| last_reading(&part["UNTIL=".len()..], start)).transpose()?;
+    let rule: RRule<Unvalidated> = parts.join(";").parse()?;
+    let count = rule.get_count().map_or(usize::MAX, |count| count.max(1) as usize);
+
+    let horizon = end_of(Date::new(last_year, 12, 31)?);
+    let last = until.map_or(horizon, |until| until.min(horizon));
+    let found = rule.build(disguised(start.local)?)?.before(disguised(last)?).all(MAX_OCCURRENCES + 1);
+    if found.limited {
+        return Err(format!("it repeats more than {MAX_OCCURRENCES} times, or too finely to work out").into());
+    }
+    let mut starts = vec![start.clone()];
+    for date in found.dates {
+        let local = Offset::UTC.to_datetime(Timestamp::from_second(date.timestamp())?);
+        if local > start.local && starts.len() < count {
+            starts.push(start.at(local)?);
+        }
+    }
+    Ok(Expansion { goes_on: starts.len() < count && until.is_none_or(|until| until > horizon), starts })
+}
+
+/// What the series' clock reads at UNTIL.
+fn last_reading(until: &str, start: &Moment) -> Result<DateTime> {
+    // Some programs write "never" as the last day of 9999, which is past the last instant that `jiff` has.
+    if until.starts_with("9999") {
+        return Ok(DateTime::MAX);
+    }
+    let until = Moment::parse(until, &start.zone, || Ok(start.zone.clone()))?;
+    Ok(if until.all_day || start.all_day { end_of(until.day_for(start)) } else { start.zone.local(until.instant) })
+}
+
+fn end_of(day: Date) -> DateTime {
+    day.at(23, 59, 59, 0)
+}
+
+fn disguised(local: DateTime) -> Result<chrono::DateTime<Tz>> {
+    let utc = chrono::DateTime::from_timestamp(Offset::UTC.to_timestamp(local)?.as_second(), 0);
+    Ok(utc.ok_or("a date is out of range")?.with_timezone(&Tz::UTC))
+}

@@ -1,0 +1,101 @@
+//! One email as the mailbox stores it.
+
+use jiff::Timestamp;
+use mail_parser::{HeaderForm, Message, MessageParser, MimeHeaders, PartType};
+use throughline::Result;
+
+use super::html;
+use crate::import::Reader;
+use crate::import::item::{Item, Kind};
+use crate::import::report::Note;
+use crate::text::one_line;
+use crate::tools::{MAX_TITLE_CHARS, mail};
+
+const MAX_BODY_CHARS: usize = 200_000;
+
+/// What the mail program knew. An email only ever moves down this list, whichever export is imported first.
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Unknown,
+    Unread,
+    Read,
+    Junk,
+}
+
+/// `None` for an email in spam or trash.
+pub(super) fn item(bytes: &[u8], delivered: Option<Timestamp>, reader: &mut Reader) -> Result<Option<Item>> {
+    let message = MessageParser::default().parse(bytes);
+    let is_mail = |it: &Message| ["From", "To", "Subject", "Date"].into_iter().any(|name| it.header(name).is_some());
+    let message = message.filter(is_mail).ok_or("it has no From, To, Subject or Date header")?;
+    let state = state(&message);
+    if state == State::Junk {
+        reader.note(Note::Junk);
+        return Ok(None);
+    }
+    let mut line = |text: &str, otherwise: &str| match one_line(text) {
+        text if text.is_empty() => otherwise.to_owned(),
+        text => reader.shortened(text, MAX_TITLE_CHARS),
+    };
+    let sender = line(&sender(&message), "(no sender)");
+    let subject = line(message.subject().unwrap_or_default(), "(no subject)");
+    let body = reader.shortened(body(&message), MAX_BODY_CHARS);
+
+    let dates = message.date().copied().into_iter().chain(message.received_all().filter_map(|hop| hop.date));
+    let sent = dates.filter(|date| date.is_valid()).map(|date| date.to_timestamp()).next();
+    let received_at = sent.or(delivered.map(Timestamp::as_second)).unwrap_or_else(|| {
+        reader.note(Note::Undated);
+        reader.now.timestamp().as_second()
+    });
+    // Some senders use one id for many emails, so the id alone would lose those.
+    let id = message.message_id().map_or_else(|| one_line(&format!("{sender} {body}")), str::to_owned);
+    let identity = [&*id, &sent.unwrap_or_default().to_string(), &subject];
+    let values = mail::values([&sender, &subject, &body], received_at, state == State::Unread);
+    Ok(Some(Item::new(Kind::Mail, &identity, (state as i64, 0), [(String::new(), Some(values))].into())))
+}
+
+fn sender(message: &Message) -> String {
+    let Some(from) = message.from().or(message.sender()).and_then(|from| from.first()) else { return String::new() };
+    match (from.name(), from.address()) {
+        (Some(name), Some(address)) => format!("{name} <{address}>"),
+        (name, address) => name.or(address).unwrap_or_default().into(),
+    }
+}
+
+/// Every part of the text, since Apple Mail splits it around pictures, and then the names of the attachments.
+fn body(message: &Message) -> String {
+    let texts = message.text_bodies().filter_map(|part| match &part.body {
+        PartType::Text(text) => Some(text.to_string()),
+        PartType::Html(html) => Some(html::to_text(html)),
+        _ => None,
+    });
+    let names = message.attachments().filter_map(|part| part.attachment_name().or_else(|| part.message()?.subject()));
+    let pieces = texts.chain(names.map(|name| format!("Attachment: {}", one_line(name))));
+    // Postgres refuses a NUL.
+    let pieces: Vec<_> = pieces.map(|text| text.replace("\r\n", "\n").replace('\0', "").trim().to_owned()).collect();
+    pieces.join("\n").trim().into()
+}
+
+fn state(message: &Message) -> State {
+    let header = |name: &'static str| {
+        message.header_as(name, HeaderForm::Text).first().map(|value| value.as_text().unwrap_or_default().to_owned())
+    };
+    let of = |junk, unread| match (junk, unread) {
+        (true, _) => State::Junk,
+        (_, true) => State::Unread,
+        _ => State::Read,
+    };
+    if let Some(labels) = header("X-Gmail-Labels") {
+        let has = |wanted| labels.split(',').any(|label| label.trim().eq_ignore_ascii_case(wanted));
+        return of(has("Spam") || has("Trash"), has("Unread"));
+    }
+    if let Some(flags) = header("X-Mozilla-Status").and_then(|hex| u16::from_str_radix(hex.trim(), 16).ok()) {
+        let (read, expunged) = (0x1, 0x8);
+        return of(flags & expunged != 0, flags & read == 0);
+    }
+    let deleted = header("X-Status").is_some_and(|flags| flags.contains('D'));
+    match header("Status") {
+        Some(flags) => of(deleted, !flags.contains('R')),
+        None if deleted => State::Junk,
+        None => State::Unknown,
+    }
+}

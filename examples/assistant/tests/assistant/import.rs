@@ -1,0 +1,293 @@
+//! `assistant import`, on fictional exports in the styles of Google, Apple and Outlook.
+
+use std::process::Output;
+
+use crate::app::*;
+
+const GOOGLE: &str = include_str!("../exports/google.ics");
+const OUTLOOK: &str = include_str!("../exports/outlook.ics");
+const APPLE: &str = include_str!("../exports/apple.ics");
+const TAKEOUT: &str = include_str!("../exports/takeout.mbox");
+const MESSAGE: &str = include_str!("../exports/message.eml");
+const ALL: [&str; 5] = [GOOGLE, OUTLOOK, APPLE, TAKEOUT, MESSAGE];
+
+on_both_databases! {
+    a_series_keeps_its_hour_and_its_exceptions_across_a_clock_change,
+    zones_are_read_by_windows_name_and_by_definition,
+    floating_times_lengths_and_todos_are_read_from_every_calendar_in_a_file,
+    mail_is_decoded_and_found,
+    importing_again_adds_nothing_however_the_file_was_saved,
+    imports_at_once_add_each_item_once,
+    a_newer_export_changes_only_what_the_person_has_not,
+    an_invitation_to_one_occurrence_leaves_the_rest_in_either_order,
+    what_cannot_be_read_is_named_and_the_rest_is_kept,
+    very_long_mail_is_shortened_and_still_found,
+    mail_from_before_the_index_is_found,
+}
+
+impl App {
+    fn save(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        let path = self.dir.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, bytes).unwrap();
+    }
+
+    fn import(&self, bytes: impl AsRef<[u8]>) -> String {
+        self.save("export", bytes);
+        self.run(&["import", "export"]).reply
+    }
+
+    /// The summary and the errors of an import that cannot read everything.
+    fn import_partly(&self, files: &[&str]) -> (String, String) {
+        let Output { status, stdout, stderr } = self.command(&[&["import"], files].concat()).output().unwrap();
+        assert_eq!(status.code(), Some(1));
+        (String::from_utf8(stdout).unwrap(), String::from_utf8(stderr).unwrap())
+    }
+
+    /// The items of a list, without their numbers, quotes or year.
+    fn list(&self, message: &str) -> Vec<String> {
+        let reply = self.say(message).reply.replace('"', "").replace(" 2027", "");
+        reply.lines().skip(1).map(|line| line.split_once(". ").expect(&reply).1.into()).collect()
+    }
+
+    fn delete(&self, what: &str) {
+        assert_eq!(self.say(&format!("Delete {what}")).status, "paused");
+        assert_has(&self.say("yes").reply, "Deleted");
+    }
+}
+
+/// A calendar of one event for each text, in which `|` ends a line.
+fn calendar(events: &[&str]) -> String {
+    let events: String = events.iter().map(|event| format!("BEGIN:VEVENT|{event}|END:VEVENT|")).collect();
+    format!("BEGIN:VCALENDAR|{events}END:VCALENDAR|").replace('|', "\r\n")
+}
+
+async fn a_series_keeps_its_hour_and_its_exceptions_across_a_clock_change(app: App) {
+    let summary = app.import(GOOGLE);
+    assert_has(&summary, "Listed 1 repeating event only to the end of 2032.");
+    assert_has(&summary, "Left out 2 cancelled items.");
+    assert_eq!(
+        app.list("Show my calendar 2027-03-01 to 2027-03-22"),
+        [
+            "Standup on Friday 5 March, 9:00 AM to 9:15 AM",
+            "Standup on Monday 8 March, 9:00 AM to 9:15 AM",
+            "Lunch, with Zoë; bring the café menu on Thursday 11 March, 12:00 PM to 1:00 PM",
+            "Standup on Friday 12 March, 9:00 AM to 9:15 AM",
+            "Ski trip on Saturday 13 March to Sunday 14 March, all day",
+            "Standup on Monday 15 March, 9:00 AM to 9:15 AM",
+            "Standup with guests on Thursday 18 March, 11:00 AM to 11:30 AM",
+            "Standup on Monday 22 March, 9:00 AM to 9:15 AM",
+        ]
+    );
+    assert_eq!(app.list("Show my calendar 2032-12-31"), ["Standup on Friday 31 December 2032, 9:00 AM to 9:15 AM"]);
+    assert_has(&app.say("Show my calendar 2033-01-03").reply, "listed only to the end of 2032");
+
+    assert_has(&app.run(&["import", "export", "--now", "2028-01-05T12:00:00Z"]).reply, "Added 156 events.");
+    assert_eq!(app.list("Show my calendar 2033-01-03"), ["Standup on Monday 3 January 2033, 9:00 AM to 9:15 AM"]);
+}
+
+async fn zones_are_read_by_windows_name_and_by_definition(app: App) {
+    assert_eq!(app.import(OUTLOOK), "Added 7 events.");
+    assert_eq!(
+        app.list("Show my calendar"),
+        [
+            "Berlin sync on Thursday 11 March, 10:00 AM to 11:00 AM",
+            // New York's clocks have gone forward, and Berlin's have not yet.
+            "Berlin sync on Thursday 18 March, 11:00 AM to 12:00 PM",
+            "Office closed on Monday 22 March, all day",
+            "Office closed on Wednesday 24 March, all day",
+            "Month end on Wednesday 31 March, 12:00 PM to 1:00 PM",
+            "Berlin sync on Thursday 1 April, 10:00 AM to 11:00 AM",
+            "Month end on Friday 30 April, 12:00 PM to 1:00 PM",
+        ]
+    );
+}
+
+async fn floating_times_lengths_and_todos_are_read_from_every_calendar_in_a_file(app: App) {
+    assert_eq!(app.import(APPLE), "Added 6 events and 3 tasks.");
+    assert_eq!(
+        app.list("Show my calendar"),
+        [
+            "Yoga on Thursday 11 March, 7:00 AM to 8:30 AM",
+            "Tickets go on sale on Friday 12 March, 12:00 AM",
+            "Night feed on Saturday 13 March, 2:30 AM to 2:45 AM",
+            "Night feed on Sunday 14 March, 3:30 AM to 3:45 AM",
+            "Night feed on Monday 15 March, 2:30 AM to 2:45 AM",
+            "Yoga on Tuesday 16 March, 8:00 AM to 8:30 AM",
+        ]
+    );
+    assert_eq!(app.list("Show my calendar on Friday"), ["Tickets go on sale on Friday 12 March, 12:00 AM"]);
+    let open = ["File taxes (due Thursday 15 April)", "Call the bank (due Friday 12 March, 10:00 AM)"];
+    assert_eq!(app.list("Show my tasks"), open);
+    assert_eq!(app.list("Show my completed tasks"), ["Buy skis, done"]);
+}
+
+async fn mail_is_decoded_and_found(app: App) {
+    app.save("Mail/Inbox.mbox/mbox", TAKEOUT);
+    app.save("Mail/Inbox.mbox/table_of_contents", [0, 13, 186, 176]);
+    app.save("Mail/Drafts.mbox/mbox", "");
+    app.save("Mail/Notes.EML", MESSAGE);
+    assert_eq!(app.run(&["import", "Mail"]).reply, "Added 3 emails.\nLeft out 2 emails in spam or trash.");
+    let mail = [
+        "Café plans from Zoë Example <zoe@example.com>, Tuesday 9 March, 10:00 AM",
+        "Your order from shop@example.com, Monday 8 March, 10:00 AM",
+        "会議 notes from Example, Omar <omar@example.com>, Friday 5 March, 9:00 AM",
+    ];
+    assert_eq!(app.list("Show my unread emails"), [mail[0]]);
+    assert_eq!(app.list("Find emails from example"), mail);
+    for (query, nth) in [("CAFE sou", 0), ("100% c++", 0), ("biscuits total receipt", 1), ("会議", 2)] {
+        assert_eq!(app.list(&format!("Find emails about \"{query}\"")), [mail[nth]], "{query}");
+    }
+    for query in ["hidden", "oup", "%", "*", "soup OR tea", "\\", "＂ ＇", "a&b|!c"] {
+        assert_has(&app.say(&format!("Find emails about \"{query}\"")).reply, "You have no emails");
+    }
+    assert_eq!(
+        app.sql("SELECT body FROM assistant_mail ORDER BY received_at DESC").await,
+        [
+            "It costs €5.\nFrom the menu: soup.\n\nFrom here on, 100% C++.",
+            "Tea & biscuits\nTotal 12\nAttachment: receipt.pdf",
+            "From now on we meet on Fridays.",
+        ]
+    );
+
+    assert_has(&app.import(TAKEOUT.replace(" Unread", " Opened")), "Updated 1 email.");
+    app.import(TAKEOUT);
+    assert_eq!(app.say("Show my unread emails").reply, "You have no unread emails.");
+}
+
+async fn importing_again_adds_nothing_however_the_file_was_saved(app: App) {
+    for text in ALL {
+        app.import(text);
+        let again = app.import(text);
+        assert!(again.starts_with("Added nothing.\nSkipped"), "{again}");
+        let utf16: Vec<_> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for saved in [format!("\u{feff}\n{text}").replace('\n', "\r\n").into_bytes(), text.trim_end().into(), utf16] {
+            assert_eq!(app.import(saved), again);
+        }
+    }
+    let mut folded = GOOGLE.as_bytes().to_vec();
+    let within = GOOGLE.find('ë').unwrap() + 1;
+    folded.splice(within..within, *b"\r\n\t");
+    assert_has(&app.import(folded), "Added nothing.\nSkipped");
+    let boxed = format!("From - Fri Mar 05 14:00:00 2027\n{}\n", MESSAGE.replace("\nFrom ", "\n>From "));
+    assert_eq!(app.import(boxed.repeat(2)), "Added nothing.\nSkipped 2 emails imported before.");
+}
+
+async fn imports_at_once_add_each_item_once(app: App) {
+    let mail = |nth| format!("From -\nMessage-ID: <same@example.com>\nSubject: Note {nth}\n\nText\n\n");
+    app.save("many.mbox", (0..2500).map(mail).collect::<String>());
+    app.save("outlook.ics", OUTLOOK);
+    let orders = [["many.mbox", "outlook.ics"], ["outlook.ics", "many.mbox"], ["many.mbox", "many.mbox"]];
+    let children = orders.map(|[first, second]| app.command(&["--json", "import", first, second]).spawn().unwrap());
+    for child in children {
+        printed(&child.wait_with_output().unwrap());
+    }
+    assert_eq!(app.sql("SELECT subject FROM assistant_mail").await.len(), 2500);
+    assert_eq!(app.sql("SELECT title FROM assistant_events").await.len(), 7);
+}
+
+async fn a_newer_export_changes_only_what_the_person_has_not(app: App) {
+    let old = calendar(&[
+        "UID:a|DTSTAMP:20270301T000000Z|SUMMARY:Gym|DTSTART:20270315T080000|DURATION:PT1H|RRULE:FREQ=DAILY;COUNT=5",
+        "UID:b|DTSTAMP:20270301T000000Z|SUMMARY:Party|DTSTART;VALUE=DATE:20270320",
+        "UID:c|DTSTAMP:20270301T000000Z|SUMMARY:Picnic|DTSTART;VALUE=DATE:20270321",
+    ]);
+    let new = calendar(&[
+        "UID:a|DTSTAMP:20270309T000000Z|SUMMARY:Gym|DTSTART:20270315T100000|DURATION:PT1H|RRULE:FREQ=DAILY;COUNT=4",
+        "UID:b|DTSTAMP:20270309T000000Z|SUMMARY:Party|DTSTART;VALUE=DATE:20270320|STATUS:CANCELLED",
+        "UID:d|DTSTAMP:20270309T000000Z|SUMMARY:Concert|DTSTART;VALUE=DATE:20270322",
+    ]);
+    assert_eq!(app.import(&old), "Added 7 events.");
+    app.delete("gym on March 16");
+    assert_has(&app.say("Move gym on March 17 to 6pm").reply, "Updated the event");
+    assert_eq!(app.import(&old), "Added nothing.\nSkipped 7 events imported before.");
+    assert_eq!(
+        app.import(&new),
+        "Added 1 event.\nUpdated 2 events.\nRemoved 2 events that the calendar has cancelled.\n\
+         Kept your own changes to 2 events.\nLeft out 1 cancelled item."
+    );
+    assert_eq!(app.import(&old), "Added nothing.\nSkipped 7 events imported before.");
+    assert_eq!(
+        app.list("Show my calendar"),
+        [
+            "Gym on Monday 15 March, 10:00 AM to 11:00 AM",
+            "Gym on Wednesday 17 March, 6:00 PM to 7:00 PM",
+            "Gym on Thursday 18 March, 10:00 AM to 11:00 AM",
+            "Picnic on Sunday 21 March, all day",
+            "Concert on Monday 22 March, all day",
+        ]
+    );
+
+    app.import(APPLE);
+    app.delete("the task file taxes");
+    assert_has(&app.import(APPLE.replace("NEEDS-ACTION", "COMPLETED")), "Added nothing.\nUpdated 1 task.");
+    assert_eq!(app.say("Show my tasks").reply, "You have no open tasks.");
+}
+
+async fn an_invitation_to_one_occurrence_leaves_the_rest_in_either_order(app: App) {
+    let series = "DTSTAMP:20270301T000000Z|SUMMARY:Gym|DTSTART:20270315T080000|RRULE:FREQ=DAILY;COUNT=2";
+    let change = "DTSTAMP:20270309T000000Z|SUMMARY:Swim|RECURRENCE-ID:20270316T080000|DTSTART:20270317T090000";
+    for (uid, event) in [(1, series), (1, change), (2, change), (2, series)] {
+        app.import(calendar(&[&format!("UID:{uid}|{event}")]));
+    }
+    let (gym, swim) = ("Gym on Monday 15 March, 8:00 AM", "Swim on Wednesday 17 March, 9:00 AM");
+    assert_eq!(app.list("Show my calendar"), [gym, gym, swim, swim]);
+}
+
+async fn what_cannot_be_read_is_named_and_the_rest_is_kept(app: App) {
+    let bad = [
+        ("DTSTART:20270230T090000", "its DTSTART: \"20270230T090000\" is not a date"),
+        ("DTSTART;TZID=Mars:20270311T090000", "its DTSTART: the time zone \"Mars\" is not known"),
+        ("DTSTART:20270311T090000|DTEND:20270311T080000", "it ends before it starts"),
+        ("DTSTART:20270311T090000|DURATION:soon", "\"soon\" is not a duration"),
+        ("DTSTART:20270311T090000|RRULE:FREQ=OFTEN", "its RRULE"),
+        ("DTSTART:20270311T090000|RRULE:FREQ=SECONDLY", "its RRULE: it repeats more than 50000 times"),
+        ("DTSTART:20270311T090000|BEGIN:VALARM", "END:VALARM is missing"),
+        ("LOCATION:Nowhere", "it has no DTSTART"),
+    ];
+    let good = "UID:shared|DTSTART:20270311T090000|X-JUNK;;|SUMMARY:Good\0\u{1b}";
+    let mut events: Vec<_> = bad.iter().zip(0..).map(|((rest, _), nth)| format!("SUMMARY:Bad {nth}|{rest}")).collect();
+    events.extend([format!("{good}one"), format!("{good}two")]);
+    app.save("mixed.ics", calendar(&events.iter().map(String::as_str).collect::<Vec<_>>()));
+    app.save("cut.ics", &APPLE[..APPLE.find("DTSTART;TZID=/").unwrap()]);
+    app.save("mixed.mbox", format!("From x Tue Mar 09 15:00:00 2027\nnot an email\n\n{TAKEOUT}"));
+    app.save("empty.eml", "\n");
+    app.save("takeout.zip", b"PK\x03\x04");
+
+    let (summary, errors) =
+        app.import_partly(&["missing.ics", "empty.eml", "takeout.zip", "mixed.ics", "cut.ics", "mixed.mbox"]);
+    assert_has(&summary, "Added 4 events and 2 emails.");
+    assert_has(&summary, "Could not read 14 items.");
+    for (nth, (_, cause)) in bad.iter().enumerate() {
+        assert_has(&errors, &format!("event \"Bad {nth}\": {cause}"));
+    }
+    for expected in [
+        "error: missing.ics: ",
+        "error: empty.eml: it is empty",
+        "error: takeout.zip: it is a zip archive",
+        "error: mixed.ics:2: event \"Bad 0\"",
+        "error: cut.ics:1: calendar: it has no END:VCALENDAR",
+        "error: cut.ics:11: event \"Tickets go on sale\": END:VEVENT is missing",
+        "error: mixed.mbox:1: email: it has no From",
+    ] {
+        assert_has(&errors, expected);
+    }
+    assert!(app.has_event("Good one").await && app.has_event("Good two").await);
+}
+
+async fn very_long_mail_is_shortened_and_still_found(app: App) {
+    let words: String = (0..40_000).map(|nth| format!("w{nth} ")).collect();
+    let (long, mail) = ("語".repeat(3000), MESSAGE.trim_end());
+    assert_eq!(app.import(format!("{mail} {long} {words}")), "Added 1 email.\nShortened 1 very long text.");
+    assert_eq!(app.list(&format!("Find emails about \"w20000 {}\"", &long[..300])).len(), 1);
+}
+
+async fn mail_from_before_the_index_is_found(app: App) {
+    let app = app.with_demo().with_demo();
+    if app.db.starts_with("postgres") {
+        app.sql("ALTER TABLE assistant_mail DROP COLUMN terms").await;
+    } else {
+        app.sql("DROP TABLE assistant_mail_terms").await;
+    }
+    assert_eq!(app.list("Find emails about noodle").len(), 1);
+}
