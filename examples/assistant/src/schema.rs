@@ -20,14 +20,14 @@ CREATE TABLE IF NOT EXISTS assistant_mail (
 CREATE TABLE IF NOT EXISTS assistant_writes (step_key TEXT PRIMARY KEY, result TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS assistant_imports (item_key TEXT PRIMARY KEY, record TEXT NOT NULL, last_year BIGINT)";
 
-/// The first two hold every column that a list filters by, so that only the rows it shows are read.
+/// An index by time also holds what a list filters by, so that few rows are read but those it shows.
 const INDEXES: &str = "
 CREATE INDEX IF NOT EXISTS assistant_events_by_time ON assistant_events (starts_at, id, ends_at);
-CREATE INDEX IF NOT EXISTS assistant_mail_by_time ON assistant_mail (received_at, id, unread);
 CREATE INDEX IF NOT EXISTS assistant_imports_by_year ON assistant_imports (last_year) WHERE last_year IS NOT NULL";
 
 /// The terms are already folded, so the tokenizer must split at spaces and do no more. Mail's words never change.
-const SQLITE_MAIL_TERMS: &str = r##"
+const SQLITE_MAIL_INDEXES: &str = r##"
+CREATE INDEX IF NOT EXISTS assistant_mail_by_time ON assistant_mail (received_at, id, unread, sender_words);
 CREATE VIRTUAL TABLE IF NOT EXISTS assistant_mail_terms USING fts5(
     words, content = assistant_mail, content_rowid = id, detail = none, columnsize = 0,
     tokenize = "ascii tokenchars '!#$%&()*+,-./:;<=>?@[\]^_`{|}~'");
@@ -39,7 +39,9 @@ CREATE TRIGGER IF NOT EXISTS assistant_mail_deleted AFTER DELETE ON assistant_ma
 END;
 INSERT INTO assistant_mail_terms (assistant_mail_terms) VALUES ('rebuild')"##;
 
-const POSTGRES_MAIL_TERMS: &str = "
+/// A long sender would not fit an index entry here.
+const POSTGRES_MAIL_INDEXES: &str = "
+CREATE INDEX IF NOT EXISTS assistant_mail_by_time ON assistant_mail (received_at, id, unread);
 ALTER TABLE assistant_mail ADD COLUMN IF NOT EXISTS terms tsvector
     GENERATED ALWAYS AS (array_to_tsvector(array_remove(string_to_array(words, ' '), ''))) STORED;
 CREATE INDEX IF NOT EXISTS assistant_mail_terms ON assistant_mail USING gin (terms)";
@@ -50,23 +52,23 @@ const LOCK_TABLES: &str = "SELECT pg_advisory_xact_lock(7243019554)";
 
 /// Creates what is missing.
 pub(crate) async fn create(db: &Db) -> Result<()> {
-    let (tables, indexed, mail_terms) = match db {
+    let (tables, indexed, mail_indexes) = match db {
         Db::Sqlite(_) => (
             TABLES.replace("{id}", "INTEGER PRIMARY KEY AUTOINCREMENT"),
             "SELECT 1 FROM sqlite_schema WHERE name = 'assistant_mail_terms'",
-            SQLITE_MAIL_TERMS,
+            SQLITE_MAIL_INDEXES,
         ),
         Db::Postgres(_) => (
             format!("{LOCK_TABLES};{}", TABLES.replace("{id}", "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY")),
             "SELECT 1 WHERE to_regclass('assistant_mail_terms') IS NOT NULL",
-            POSTGRES_MAIL_TERMS,
+            POSTGRES_MAIL_INDEXES,
         ),
     };
     db.script(tables).await?;
     // These statements wait for writers even when they have nothing to do, so they are not run on every start.
     if db.fetch::<()>(Sql::new(indexed, [])).await?.is_empty() {
         let mut transaction = db.exclusive().await?;
-        transaction.script(format!("{INDEXES};{mail_terms}")).await?;
+        transaction.script(format!("{INDEXES};{mail_indexes}")).await?;
         transaction.commit().await?;
     }
     Ok(())

@@ -23,6 +23,7 @@ on_both_databases! {
     what_cannot_be_read_is_named_and_the_rest_is_kept,
     very_long_mail_is_shortened_and_still_found,
     mail_from_before_the_index_is_found,
+    an_import_that_fails_part_way_is_finished_by_the_next,
 }
 
 impl App {
@@ -290,4 +291,33 @@ async fn mail_from_before_the_index_is_found(app: App) {
         app.sql("DROP TABLE assistant_mail_terms").await;
     }
     assert_eq!(app.list("Find emails about noodle").len(), 1);
+}
+
+async fn an_import_that_fails_part_way_is_finished_by_the_next(app: App) {
+    app.import(MESSAGE);
+    let subjects = (0..2500).map(|nth| nth.to_string()).chain(["会議 notes".into()]);
+    let mails: String = subjects.map(|subject| format!("From -\nSubject: {subject}\n\nText\n")).collect();
+    app.sql("CREATE UNIQUE INDEX obstacle ON assistant_mail (subject)").await;
+    app.save("many.mbox", mails);
+    assert_has(&app.fail(&["import", "many.mbox"]), "the import stopped, and is safe to run again");
+    let stored = app.sql("SELECT subject FROM assistant_mail").await.len();
+    assert!((2..2502).contains(&stored), "{stored}");
+
+    app.sql("DROP INDEX obstacle").await;
+    assert_has(&app.run(&["import", "many.mbox"]).reply, &format!("Added {} emails.", 2502 - stored));
+}
+
+#[test]
+fn input_that_would_exhaust_memory_or_the_stack_is_refused() {
+    let app = App::on_sqlite();
+    let nested = |depth| "Subject: Fwd\nContent-Type: message/rfc822\n\n".repeat(depth) + MESSAGE;
+    app.save("deep.eml", nested(50_000));
+    app.save("allowed.eml", nested(999));
+    let sixty = (0..60).map(|nth| nth.to_string()).collect::<Vec<_>>().join(",");
+    let rule = format!("FREQ=YEARLY;BYMINUTE={sixty};BYSECOND={sixty}");
+    app.save("dense.ics", calendar(&[&format!("DTSTART:20270311T090000|RRULE:{rule}")]));
+    let (summary, errors) = app.import_partly(&["deep.eml", "dense.ics", "allowed.eml"]);
+    assert_has(&summary, "Added 1 email.");
+    assert_has(&errors, "deep.eml:1: email: it has over 1000 parts");
+    assert_has(&errors, "more than 1440 times of day");
 }

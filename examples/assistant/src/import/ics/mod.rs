@@ -87,7 +87,7 @@ impl<'a> Series<'a> {
 
 /// What tells items apart when their UIDs do not.
 fn likeness(component: &Component) -> String {
-    ["SUMMARY", "DTSTART", "DTEND", "DUE"].map(|name| component.text(name)).join("\n")
+    ["SUMMARY", "DTSTART", "DTEND", "DURATION", "DUE", "RRULE"].map(|name| component.text(name)).join("\n")
 }
 
 /// What reading one calendar's items needs.

@@ -11,6 +11,9 @@ use super::moment::Moment;
 /// A daily event for 130 years.
 const MAX_OCCURRENCES: u16 = 50_000;
 
+/// `rrule` lays out a whole period, up to a year, before it gives the first occurrence.
+const MAX_TIMES_A_DAY: usize = 24 * 60;
+
 pub(super) struct Expansion {
     /// The first is always the series' own start.
     pub(super) starts: Vec<Moment>,
@@ -28,6 +31,11 @@ fn occurrences(rule: &str, start: &Moment, last_year: i16) -> Result<Expansion> 
     let until = until.first().map(|part| last_reading(&part["UNTIL=".len()..], start)).transpose()?;
     let rule: RRule<Unvalidated> = parts.join(";").parse()?;
     let count = rule.get_count().map_or(usize::MAX, |count| count.max(1) as usize);
+
+    let times = [rule.get_by_hour(), rule.get_by_minute(), rule.get_by_second()].map(|it| it.len().max(1));
+    if times.into_iter().fold(1, usize::saturating_mul) > MAX_TIMES_A_DAY {
+        return Err(format!("it names more than {MAX_TIMES_A_DAY} times of day").into());
+    }
 
     let horizon = end_of(Date::new(last_year, 12, 31)?);
     let last = until.map_or(horizon, |until| until.min(horizon));

@@ -13,11 +13,15 @@ use throughline::Result;
 use super::Reader;
 use super::lines::{Lines, MAX_BYTES, TOO_LARGE};
 
+/// `mail_parser` recurses into attached emails, so nesting without end would overflow the stack.
+const MAX_PARTS: usize = 1000;
+
 #[derive(Default)]
 struct Raw {
     line: usize,
     /// The time on its "From " line.
     delivered: Option<Timestamp>,
+    parts: usize,
     bytes: Vec<u8>,
 }
 
@@ -37,7 +41,7 @@ pub(super) fn read(mut lines: Lines, reader: &mut Reader) -> Result<()> {
         // Not every program escapes a "From " in the text.
         let delivered = delivered(&String::from_utf8_lossy(&line));
         if delivered.is_some() || lines.peek().is_some_and(is_header) {
-            std::mem::replace(&mut raw, Raw { line: number, delivered, bytes: Vec::new() }).finish(reader)?;
+            std::mem::replace(&mut raw, Raw { line: number, delivered, ..Raw::default() }).finish(reader)?;
         } else {
             raw.push(&line);
         }
@@ -58,6 +62,8 @@ fn delivered(line: &str) -> Option<Timestamp> {
 
 impl Raw {
     fn push(&mut self, line: &[u8]) {
+        let name = line.trim_ascii_start().get(.."Content-Type".len());
+        self.parts += usize::from(name.is_some_and(|name| name.eq_ignore_ascii_case(b"Content-Type")));
         if self.bytes.len() <= MAX_BYTES {
             self.bytes.extend(line);
         }
@@ -67,6 +73,9 @@ impl Raw {
         match self.bytes.trim_ascii_start() {
             [] => {}
             _ if self.bytes.len() > MAX_BYTES => reader.unreadable(self.line, "email", TOO_LARGE),
+            _ if self.parts > MAX_PARTS => {
+                reader.unreadable(self.line, "email", format!("it has over {MAX_PARTS} parts"))
+            }
             bytes => match message::item(bytes, self.delivered, reader) {
                 Ok(Some(item)) => reader.found(item)?,
                 Ok(None) => {}
