@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{PauseId, Side, Timestamp};
+use crate::{Overrun, PauseId, Side, Timestamp};
 
 /// A gate's approval, as the log holds it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -89,6 +89,8 @@ pub enum Cause {
     },
     /// The run passed its deadline.
     Overdue,
+    /// A budget had no room for the next step or call.
+    OverBudget(Box<Overrun>),
     /// The run was cancelled.
     Cancelled,
 }

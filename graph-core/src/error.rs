@@ -65,6 +65,8 @@ pub enum ErrorKind {
     InvalidRoute,
     /// The run took more steps than its limit.
     StepLimit,
+    /// A [`Budget`](crate::Budget) had no room for the next step or call. [`Error::overrun`] says which.
+    OverBudget,
     /// The run ran out of work while a join was still waiting.
     StuckJoin,
     /// A gate in a called graph was rejected.
@@ -130,6 +132,11 @@ impl Error {
     pub fn find<E: std::error::Error + 'static>(&self) -> Option<&E> {
         std::iter::successors(std::error::Error::source(self), |cause| cause.source())
             .find_map(|cause| cause.downcast_ref())
+    }
+
+    /// The budget that was used up, if that is what went wrong.
+    pub fn overrun(&self) -> Option<&crate::Overrun> {
+        self.find().filter(|_| self.kind() == ErrorKind::OverBudget)
     }
 
     pub(crate) fn in_thread(mut self, thread: &Name) -> Self {

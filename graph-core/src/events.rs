@@ -14,7 +14,7 @@ use tracing::Instrument;
 
 use crate::error::error;
 use crate::log::Path;
-use crate::{Dynamic, Error, Name, Outcome, Pause, State};
+use crate::{Dynamic, Error, Name, Outcome, Pause, Spent, State};
 
 /// How many events can wait for the reader before the run does.
 const BUFFER: usize = 256;
@@ -91,6 +91,10 @@ pub enum EventKind<S: State> {
     SubgraphValues(Dynamic),
     /// A piece of a model's reply.
     Token(String),
+    /// The task's latest reply is void, as when its call failed midway and is made again.
+    TokensRetracted,
+    /// A call of a model or a tool has ended, and used this.
+    Spent(Spent),
     /// A tool is being called.
     ToolCall {
         /// The tool.
@@ -131,6 +135,8 @@ impl Event<Unknown> {
             TaskFinished => TaskFinished,
             TaskFailed(error) => TaskFailed(error),
             Token(text) => Token(text),
+            TokensRetracted => TokensRetracted,
+            Spent(spent) => Spent(spent),
             ToolCall { name, id, arguments } => ToolCall { name, id, arguments },
             Custom(value) => Custom(value),
             Paused(pause) => Paused(pause),

@@ -3,6 +3,7 @@
 // The derive names its crate as users know it.
 extern crate self as throughline;
 
+mod budget;
 mod cause;
 mod channel;
 mod ctx;
@@ -23,11 +24,13 @@ pub mod storage;
 mod stored;
 mod thread;
 mod timestamp;
+mod usage;
 mod worker;
 
+pub use budget::{Budget, Limit, Overrun};
 pub use cause::{Approval, Cause, Rejection, Timeout};
 pub use channel::{Channel, Signal, Topic};
-pub use ctx::{Ctx, RecordedStep, Step, did_not_happen};
+pub use ctx::{Ctx, Permit, RecordedStep, Step, did_not_happen};
 pub use decision::Decision;
 pub use error::{BoxError, Error, ErrorKind, Result};
 pub use events::{Event, EventKind, Events};
@@ -47,7 +50,7 @@ pub use state::{Change, Input, Keyed, ListEdit, State, Update};
 pub use storage::Keyring;
 pub use storage::topics::{Publish, Published};
 pub use storage::{Memory, Query, Rows, Storage, ThreadInfo};
-pub use stored::view::{SubgraphState, ThreadState};
+pub use stored::view::{PartialText, SubgraphState, ThreadState};
 pub use stored::{Keep, Post, StoredThread};
 pub use thread::{
     Attached, Call, Checkpoint, CheckpointId, CheckpointKind, Detached, Edit, History, IfBusy, Parent, RunHandle,
@@ -55,6 +58,7 @@ pub use thread::{
 };
 pub use throughline_derive::State;
 pub use timestamp::Timestamp;
+pub use usage::{Cost, Spending, Spent, Usage};
 pub use worker::{Worker, WorkerHandle};
 
 /// Values attached to a thread, by which it can be found.
@@ -65,9 +69,9 @@ pub mod prelude {
     pub use std::sync::Arc;
 
     pub use crate::{
-        Cause, Command, Ctx, Decision, Durability, END, ErrorKind, EventKind, Gate, Graph, IfBusy, Keep, Keyed, Memory,
-        Node, Outcome, Policy, Query, Result, Retry, Route, START, Signal, State, StateGraph, Status, Storage, Thread,
-        Topic, Update, Worker, did_not_happen, dispatch,
+        Budget, Cause, Command, Ctx, Decision, Durability, END, ErrorKind, EventKind, Gate, Graph, IfBusy, Keep, Keyed,
+        Memory, Node, Outcome, Policy, Query, Result, Retry, Route, START, Signal, State, StateGraph, Status, Storage,
+        Thread, Topic, Update, Worker, did_not_happen, dispatch,
     };
 }
 

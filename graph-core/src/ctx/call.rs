@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Ctx;
 use crate::log::{Path, Record};
 use crate::machine::Machine;
-use crate::run::{Halt, Place, drive};
+use crate::run::{Account, Halt, Place, drive};
 use crate::{Error, Graph, Input, Result, State, Timestamp, limits};
 
 /// Polling a nested graph takes stack, so a deep one starts afresh on a task of its own.
@@ -40,13 +40,14 @@ impl Ctx {
     pub async fn call<C: State>(&self, key: &str, graph: &Graph<C>, input: impl Into<Input<C>>) -> Result<C> {
         let (scope, path) = (&self.scope, self.take_key(key)?);
         limits::check("the depth of nested graphs", scope.place.subgraph.len() + 1, limits::GRAPH_DEPTH)?;
-        let place = Arc::new(Place {
-            run: scope.place.run.clone(),
-            path: path.clone(),
-            subgraph: scope.place.subgraph.iter().chain([&scope.node]).cloned().collect(),
-            parent: Some(scope.clone()),
-            recording: scope.recording,
-        });
+        let subgraph: Arc<[_]> = scope.place.subgraph.iter().chain([&scope.node]).cloned().collect();
+        let account = match (graph.plan.rules.budgets.clone(), scope.place.account.clone()) {
+            (None, shared) => shared,
+            (budgets, parent) => Arc::new(Account::new(path.clone(), subgraph.clone(), budgets, Some(parent))),
+        };
+        let (run_of, parent) = (scope.place.run.clone(), Some(scope.clone()));
+        let place =
+            Arc::new(Place { run: run_of, path: path.clone(), subgraph, parent, recording: scope.recording, account });
         let _running = scope.run(&path);
         let deep = place.subgraph.len().is_multiple_of(LEVELS_PER_TASK);
         let work = Box::pin(run(enter(&place, graph, input.into())?, place));
@@ -59,7 +60,11 @@ impl Ctx {
 
 /// Returns the machine if its graph has finished.
 async fn run<C: State>(mut machine: Machine<C>, place: Arc<Place>) -> Result<Option<Machine<C>>, Error> {
-    match drive(&mut machine, &place).await? {
+    let halt = drive(&mut machine, &place).await;
+    if place.account.is_limited() && !matches!(halt, Ok(Halt::Finished)) {
+        place.book_time()?;
+    }
+    match halt? {
         Halt::Finished => place.run.journal.checkpoint().await.map(|()| Some(machine)),
         Halt::Waiting | Halt::Stopped => Ok(None),
     }

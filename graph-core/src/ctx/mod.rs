@@ -2,6 +2,7 @@
 
 mod call;
 mod scope;
+mod spend;
 mod step;
 mod transaction;
 mod wait;
@@ -10,12 +11,13 @@ use std::sync::Arc;
 
 pub(crate) use scope::Scope;
 use serde::Serialize;
+pub use spend::Permit;
 pub use step::{RecordedStep, Step, did_not_happen};
 pub use transaction::Commit;
 
 use crate::events::Happening;
 use crate::log::Path;
-use crate::{Approval, Cause, Name};
+use crate::{Approval, Cause, Name, PartialText, strings};
 
 /// A task's handle on its run: it records steps, asks questions, calls graphs and sends events.
 ///
@@ -75,8 +77,26 @@ impl Ctx {
     }
 
     /// Sends a piece of a model's reply to the run's stream.
+    ///
+    /// If the run stops before the enclosing step or task has finished, what was sent is kept as the thread's
+    /// [`partial`](crate::ThreadState::partial) text.
     pub async fn emit_token(&self, text: impl Into<String>) {
-        self.send(|| Happening::Token(text.into())).await;
+        let Some(path) = self.draft() else { return };
+        let text = text.into();
+        let blank = || PartialText { subgraph: strings(self.path()), node: self.node().into(), text: String::new() };
+        self.scope.place.run.drafts.extend(path, &text, blank);
+        self.send(|| Happening::Token(text)).await;
+    }
+
+    /// Takes back the tokens that the enclosing step or task has sent, if there are any.
+    pub async fn retract_tokens(&self) {
+        if self.draft().is_some_and(|path| self.scope.place.run.drafts.discard(&path)) {
+            self.send(|| Happening::TokensRetracted).await;
+        }
+    }
+
+    fn draft(&self) -> Option<Path> {
+        (self.is_streaming() && !self.scope.is_closed()).then(|| self.enclosing().ok()).flatten()
     }
 
     /// Tells the run's stream that a tool is being called.

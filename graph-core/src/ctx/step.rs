@@ -100,6 +100,9 @@ impl Ctx {
                 }
                 let inner = Ctx { scope: scope.clone(), within: Some(path.clone()) };
                 let done = ENCLOSING.scope(inner.clone(), async { work(Step(inner)).await }).await;
+                if done.is_ok() && self.is_streaming() {
+                    scope.place.run.drafts.discard(&path);
+                }
                 let (record, result) = match self.record_of(&key, &path, once, done) {
                     Ok(recorded) => recorded,
                     Err(doubt) => return self.doubt(&key, path, doubt.to_string()).await,

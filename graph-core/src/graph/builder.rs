@@ -13,7 +13,10 @@ use super::plan::{Handler, NodePlan};
 use super::route::Payload;
 use crate::Topic;
 use crate::limits::TASKS_IN_A_STEP;
-use crate::{Command, Error, Gate, Graph, Input, IntoNode, Name, Policy, Result, Route, State, Storable, dispatch};
+use crate::run::Budgets;
+use crate::{
+    Budget, Command, Error, Gate, Graph, Input, IntoNode, Name, Policy, Result, Route, State, Storable, dispatch,
+};
 
 /// Builds a [`Graph`]. Calls can come in any order, and `compile` reports every defect at once.
 ///
@@ -240,6 +243,36 @@ impl<S: State, D: Send + Sync + 'static> StateGraph<S, D> {
     /// Once anything has gone wrong and sent the run to either node, its deadline is lifted and a cancel simply stops it.
     pub fn on_cancel(mut self, node: impl Into<Name>) -> Self {
         self.draft.rules.on_cancel = Some(node.into());
+        self
+    }
+
+    /// Limits what each run may use, with all the graphs that it calls. As a subgraph, it limits each call.
+    ///
+    /// A step or a call that finds no room fails the run as `OverBudget`, unless the graph has `on_over_budget`. No
+    /// retry policy or error handler sees that error. A second call adds to the limits, or replaces those of a kind.
+    pub fn budget(self, budget: Budget) -> Self {
+        self.with_budgets(budget, Budget::new())
+    }
+
+    /// Like `budget`, for all that a thread uses in its life.
+    pub fn thread_budget(self, budget: Budget) -> Self {
+        self.with_budgets(Budget::new(), budget)
+    }
+
+    fn with_budgets(mut self, run: Budget, thread: Budget) -> Self {
+        let old = self.draft.rules.budgets.take().and_then(Arc::into_inner).unwrap_or_default();
+        let (run, thread) = (old.run.and(run), old.thread.and(thread));
+        let limits = !run.limits().is_empty() || !thread.limits().is_empty();
+        self.draft.rules.budgets = limits.then(|| Arc::new(Budgets { run, thread }));
+        self
+    }
+
+    /// Where a run goes, in place of all its pending work, when this graph's budget or a subgraph's is used up.
+    ///
+    /// `node` finds the [`Overrun`](crate::Overrun) in its `ctx.cause()`. From then on this graph's limits on steps and
+    /// time are lifted, the others hold, and a second overrun fails the run.
+    pub fn on_over_budget(mut self, node: impl Into<Name>) -> Self {
+        self.draft.rules.on_over_budget = Some(node.into());
         self
     }
 

@@ -94,7 +94,7 @@ impl<S: State> Resolver<S> {
     }
 
     fn check_rules(&mut self) {
-        let Rules { on_timeout, on_cancel, migrations, aliases, subscriptions, .. } = &self.plan.rules;
+        let Rules { on_timeout, on_cancel, on_over_budget, migrations, aliases, subscriptions, .. } = &self.plan.rules;
         if let Some((expected, _)) = (1..).zip(migrations).find(|(expected, (version, _))| expected != version) {
             self.defects.insert(format!("migrations count from 1, and number {expected} is missing or out of place"));
         }
@@ -108,11 +108,15 @@ impl<S: State> Resolver<S> {
         }
         self.diversions(
             &START.into(),
-            [(on_timeout.clone(), EdgeKind::Timeout), (on_cancel.clone(), EdgeKind::Cancel)],
+            [
+                (on_timeout.clone(), EdgeKind::Timeout),
+                (on_cancel.clone(), EdgeKind::Cancel),
+                (on_over_budget.clone(), EdgeKind::OverBudget),
+            ],
         );
     }
 
-    fn diversions(&mut self, from: &Name, targets: [(Option<Name>, EdgeKind); 2]) {
+    fn diversions<const N: usize>(&mut self, from: &Name, targets: [(Option<Name>, EdgeKind); N]) {
         for (to, kind) in targets {
             to.and_then(|to| self.target(from, &to, kind));
         }

@@ -68,6 +68,7 @@ fn draw(syntax: &dyn Syntax, shape: &Shape, prefix: &str, depth: usize) -> Strin
             EdgeKind::Reject => (true, Some("rejected")),
             EdgeKind::Timeout => (true, Some("timeout")),
             EdgeKind::Cancel => (true, Some("cancel")),
+            EdgeKind::OverBudget => (true, Some("over budget")),
         };
         if !edge.kind.is_exceptional() {
             leads_on.insert(&edge.from);

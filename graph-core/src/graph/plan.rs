@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::cache::Cache;
 use super::node::{InputType, Runner};
 use crate::json::Json;
+use crate::run::Budgets;
 use crate::{Command, Error, Gate, Input, Name, Policy, Result, Route, Shape, State};
 
 /// A node's place in `Plan::nodes`. Nodes are sorted by name, so ids sort as names do.
@@ -28,6 +29,8 @@ pub(crate) struct Rules<S: State> {
     pub(crate) deadline: Option<Duration>,
     pub(crate) on_timeout: Option<Name>,
     pub(crate) on_cancel: Option<Name>,
+    pub(crate) budgets: Option<Arc<Budgets>>,
+    pub(crate) on_over_budget: Option<Name>,
     /// By the version that each leads to.
     pub(crate) migrations: Vec<(u32, Migration)>,
     /// Old names of nodes, each with the present one.
@@ -41,8 +44,19 @@ pub(crate) type Subscription<S> = Box<dyn Fn(&Json) -> serde_json::Result<Input<
 
 impl<S: State> Default for Rules<S> {
     fn default() -> Self {
-        let (deadline, on_timeout, on_cancel, migrations, aliases, subscriptions) = Default::default();
-        Self { step_limit: 1_000, deadline, on_timeout, on_cancel, migrations, aliases, subscriptions }
+        let (deadline, on_timeout, on_cancel, budgets, on_over_budget, migrations, aliases, subscriptions) =
+            Default::default();
+        Self {
+            step_limit: 1_000,
+            deadline,
+            on_timeout,
+            on_cancel,
+            budgets,
+            on_over_budget,
+            migrations,
+            aliases,
+            subscriptions,
+        }
     }
 }
 

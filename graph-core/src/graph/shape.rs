@@ -78,11 +78,13 @@ pub enum EdgeKind {
     Timeout,
     /// From `START`, when the run is cancelled.
     Cancel,
+    /// From `START`, when a budget is used up.
+    OverBudget,
 }
 
 impl EdgeKind {
     /// Whether it is taken only when something has gone wrong.
     pub(super) fn is_exceptional(self) -> bool {
-        matches!(self, Self::Error | Self::Reject | Self::Timeout | Self::Cancel)
+        matches!(self, Self::Error | Self::Reject | Self::Timeout | Self::Cancel | Self::OverBudget)
     }
 }

@@ -94,6 +94,11 @@ impl Book {
         self.image.forget(task);
     }
 
+    /// Counts a step of a graph that keeps no record of its steps.
+    pub(crate) fn count_step(&mut self, graph: &super::Path) {
+        self.image.meter.count_step(graph);
+    }
+
     /// Whether the unsent entry starts with a snapshot, as that of a new thread or branch does.
     pub(crate) fn is_fresh(&self) -> bool {
         self.drafting.iter().flat_map(|drafting| &drafting.entry).any(|entry| entry.snapshot)

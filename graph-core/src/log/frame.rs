@@ -5,8 +5,7 @@ use std::mem;
 
 use serde::{Deserialize, Serialize};
 
-use super::image::is_default;
-use super::{Document, Finished, Mark, Pending, Shown, Source, Step};
+use super::{Document, Finished, Mark, Pending, Shown, Source, Step, is_default};
 use crate::{Name, Rejection, Side, Timestamp};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

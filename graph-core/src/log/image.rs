@@ -6,9 +6,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Awaited, End, Frame, Hold, Memo, Origin, Path, Queued, Record, Source, Standing, Start, Step};
+use super::{Awaited, End, Frame, Hold, Memo, Meter, Origin, Path, Queued, Record, Source, Standing, Start, Step};
 use crate::json::Json;
-use crate::{Approval, BoxError, Metadata, Parent};
+use crate::{Approval, BoxError, Metadata, Parent, PartialText, Spending};
 
 /// How many keys of runs, and of signals, a thread remembers, so that its snapshots do not grow with its age.
 const KEYS_KEPT: usize = 1_000;
@@ -65,6 +65,10 @@ pub(crate) struct Image {
     /// Digests of the keys of recent signals.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) signalled: VecDeque<u64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) meter: Meter,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) partial: Vec<PartialText>,
     pub(crate) root: Frame,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) children: BTreeMap<Path, Frame>,
@@ -72,7 +76,7 @@ pub(crate) struct Image {
     pub(crate) memos: BTreeMap<Path, Memo>,
 }
 
-pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
@@ -102,6 +106,7 @@ impl Image {
     /// The start of a new life for this image, in which no earlier id or approval counts and no earlier mail waits.
     pub(crate) fn branch(mut self) -> Self {
         self.void(|_| true);
+        self.meter = self.meter.in_life(Spending::default());
         let (decided, keys, queue, signals, signalled) = Default::default();
         let (incarnation, cancel, blocked, crashes, stirred) = (Uuid::new_v4(), None, false, 0, false);
         Self { incarnation, decided, keys, queue, signals, signalled, cancel, blocked, crashes, stirred, ..self }
@@ -121,8 +126,9 @@ impl Image {
     /// Takes over what a rollback must not forget. A repeat of an undone run's input is still a repeat.
     pub(crate) fn inheriting(self, mut present: Self, head: u64) -> Self {
         present.close_run(head);
-        let Self { metadata, keys, queue, signals, signalled, run, .. } = present;
-        let past = Self { metadata, keys, queue, signals, signalled, run, ..self };
+        let Self { metadata, keys, queue, signals, signalled, run, meter, .. } = present;
+        let meter = self.meter.in_life(meter.spending);
+        let past = Self { metadata, keys, queue, signals, signalled, run, meter, ..self };
         let stirred = past.open_waits().any(|(.., wait)| past.has_signal(&wait.on));
         Self { stirred, ..past }
     }
@@ -217,6 +223,10 @@ impl Image {
             Record::Publication { name, waits, value } => self.publish(&Awaited::Topic(name), &waits, &value),
             Record::Queue(queued) => self.queue.push_back(*queued),
             Record::Cancel(cancel) => (self.cancel, self.stirred) = (Some(cancel), true),
+            Record::Spend { path, spent, .. } => self.meter.spend(&path, *spent),
+            Record::Ran { path, ms } => self.meter.count_time(path, ms),
+            Record::WrapUp { path } => _ = self.meter.wrapping_up.insert(path),
+            Record::Partial(partial) => self.partial = partial,
             Record::Blocked => self.blocked = true,
             Record::Ignore(_) => {}
             Record::End(end) => self.finish(end),
@@ -228,6 +238,7 @@ impl Image {
     pub(crate) fn forget(&mut self, path: &Path) {
         self.memos.extract_if(path.beneath(), |_, _| true).for_each(drop);
         self.children.extract_if(path.beneath(), |_, _| true).for_each(drop);
+        self.meter.forget(path);
     }
 
     pub(super) fn next_number(&mut self) -> u64 {
@@ -252,12 +263,16 @@ impl Image {
         (self.routes_cancel, self.cancel, self.diverted) = (routes_cancel, None, false);
         (self.root.taken, self.stirred, self.crashes) = (0, false, 0);
         self.approvals.clear();
+        self.partial.clear();
+        self.meter.start_run();
         self.root.state.merge(reset.into_iter(), Vec::new())
     }
 
     fn advance(&mut self, step: Step) -> Result<(), BoxError> {
         let edited = matches!(step.source, Source::EditAs(_));
-        if !step.source.is_tasks() {
+        if step.source.is_tasks() {
+            self.meter.count_step(&step.path);
+        } else {
             self.forget(&step.path);
         }
         self.frame_mut(&step.path)?.advance(step)?;

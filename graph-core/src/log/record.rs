@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Cancel, Frame, Image, Path, Wait};
 use crate::json::Json;
-use crate::{Cause, Metadata, Name, Parent, PauseId, Rejection, Side, Status, Timeout, Timestamp};
+use crate::{Cause, Metadata, Name, Parent, PartialText, PauseId, Rejection, Side, Spent, Status, Timeout, Timestamp};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
@@ -96,6 +96,25 @@ pub(crate) enum Record {
     /// The first queued input has failed to start.
     Blocked,
     Cancel(Cancel),
+    /// A call of a model, or of `tool`.
+    Spend {
+        path: Path,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        tool: Option<String>,
+        spent: Box<Spent>,
+    },
+    /// The graph at `path` has run for this many more milliseconds.
+    Ran {
+        #[serde(default, skip_serializing_if = "Path::is_root")]
+        path: Path,
+        ms: u64,
+    },
+    /// The graph at `path` is going to its `on_over_budget` node.
+    WrapUp {
+        path: Path,
+    },
+    /// What had been streamed of work that did not finish.
+    Partial(Vec<PartialText>),
     /// Mail that changes nothing, and why.
     Ignore(String),
     /// The owner lets go of the thread.
@@ -106,7 +125,8 @@ impl Record {
     /// Whether it leaves a pause or an ending as it stands.
     pub(super) fn is_news(&self) -> bool {
         use Record::*;
-        matches!(self, Expire(_) | Signal { .. } | Publication { .. } | Queue(_) | Cancel(_) | Ignore(_) | Enter { .. })
+        matches!(self, Expire(_) | Signal { .. } | Publication { .. } | Queue(_) | Cancel(_) | Ignore(_))
+            || matches!(self, Enter { .. } | Ran { .. } | Partial(_))
     }
 }
 

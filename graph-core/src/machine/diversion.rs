@@ -1,4 +1,4 @@
-//! Leaving the pending work for another node, after a rejection, a deadline or a cancel.
+//! Leaving the pending work for another node, after a rejection, a deadline, a cancel or an overrun.
 
 use std::sync::Arc;
 
@@ -73,7 +73,7 @@ impl<S: State> Machine<S> {
     }
 
     /// Merges the tasks that have finished, drops all other pending work, and goes to `targets`.
-    fn divert(&mut self, targets: Vec<(Name, Cause)>) -> Result<(), Error> {
+    pub(crate) fn divert(&mut self, targets: Vec<(Name, Cause)>) -> Result<(), Error> {
         self.draft.source = Source::Diversion;
         let mut update = S::update();
         for (task, result) in self.tasks.iter().zip(&mut self.results) {

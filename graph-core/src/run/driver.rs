@@ -10,9 +10,9 @@ use super::parallel::Batch;
 use super::task::{Ending, Job, is_the_nodes_own};
 use super::{Place, is_traced};
 use crate::events::Happening;
-use crate::log::{Cancel, Path};
+use crate::log::{Cancel, Path, Record};
 use crate::machine::{Machine, Next};
-use crate::{Cause, Dynamic, Error, Name, State, Timestamp};
+use crate::{Cause, Dynamic, Error, Name, State, Timestamp, Usage};
 
 /// Why the loop returned.
 #[derive(Clone, Copy, PartialEq)]
@@ -57,15 +57,42 @@ impl<S: State> Driver<'_, S> {
             let halt = self.run_steps().await;
             // A step that waits or has failed has gone as far as it can, so an interrupt need wait no longer.
             let stalled = halt.as_ref().map_or_else(is_the_nodes_own, |halt| *halt == Halt::Waiting);
-            if !stalled || self.place.run.alerts.stops_the_run() || !self.is_interrupted() || self.in_doubt() {
+            if !stalled || self.place.run.alerts.stops_the_run() {
                 return halt;
             }
-            if halt.is_err() && self.machine.interrupt_target().is_none() {
-                return halt;
+            let heeds = self.is_interrupted() && (halt.is_ok() || self.machine.interrupt_target().is_some());
+            match halt.as_ref().err().and_then(|error| self.overrun_to_route(error)) {
+                _ if heeds && !self.in_doubt() => self.heed()?,
+                Some(cause) if !self.in_doubt() => self.wrap_up(cause)?,
+                _ => return halt,
             }
             self.waiting = false;
-            self.heed()?;
         }
+    }
+
+    /// A graph answers once for its own budget and those within it. A caller's is the caller's to route.
+    fn overrun_to_route(&self, error: &Error) -> Option<Cause> {
+        let overrun = error.overrun().filter(|overrun| overrun.subgraph.len() >= self.place.subgraph.len())?;
+        let again = self.place.run.journal.read(|book| book.image().meter.wrapping_up.contains(&self.place.path));
+        let routes = self.machine.plan.rules.on_over_budget.is_some() && !again && !self.spoilt;
+        routes.then(|| Cause::OverBudget(Box::new(overrun.clone())))
+    }
+
+    fn wrap_up(&mut self, cause: Cause) -> Result<(), Error> {
+        let targets = self.machine.plan.rules.on_over_budget.iter().map(|node| (node.clone(), cause.clone()));
+        self.machine.divert(targets.collect()).inspect_err(|_| self.spoilt = true)?;
+        self.place.with_book(|book| book.write(Record::WrapUp { path: self.place.path.clone() }))?;
+        self.write()
+    }
+
+    /// A step that has recorded something may finish, so that what it has done reaches the state.
+    fn afford_step(&self) -> Result<(), Error> {
+        let Place { account, path, .. } = &**self.place;
+        self.place.with_book(|book| {
+            account.book_time(book, path)?;
+            let step = Usage { steps: 1, ..Usage::default() };
+            if book.image().is_under_way(path) { Ok(()) } else { account.check(&book.image().meter, &step) }
+        })
     }
 
     async fn run_steps(&mut self) -> Result<Halt, Error> {
@@ -78,6 +105,7 @@ impl<S: State> Driver<'_, S> {
             match next? {
                 Next::Finish => return Ok(Halt::Finished),
                 Next::Wait => return Ok(Halt::Waiting),
+                Next::Run if self.place.account.is_limited() => self.afford_step()?,
                 Next::Run => {}
             }
             if self.place.recording || self.place.is_watched() {
@@ -106,6 +134,9 @@ impl<S: State> Driver<'_, S> {
             self.machine.close().inspect_err(|_| self.spoilt = true)?;
             // The log says whether a cancel still needs heeding, so it must know of this step.
             self.write()?;
+            if self.place.account.is_limited() && !self.place.recording {
+                self.place.run.journal.count_step(&self.place.path);
+            }
             if self.place.is_watched() {
                 self.announce_state();
                 self.news.push((None, Happening::StepFinished { step }));

@@ -91,6 +91,10 @@ impl Journal {
         self.desk.lock().book.forget(task);
     }
 
+    pub(crate) fn count_step(&self, graph: &Path) {
+        self.desk.lock().book.count_step(graph);
+    }
+
     pub(crate) fn expect_memos(&self) {
         self.has_memos.store(true, Ordering::SeqCst);
     }

@@ -1,5 +1,7 @@
 //! The driver: it runs the step machine's tasks on tokio and commits its records.
 
+mod account;
+mod drafts;
 mod driver;
 mod ending;
 mod journal;
@@ -8,6 +10,7 @@ mod parallel;
 mod place;
 mod task;
 
+pub(crate) use account::{Account, Budgets};
 pub(crate) use driver::{Halt, drive};
 pub(crate) use ending::{end_for, outcome};
 pub use journal::Durability;

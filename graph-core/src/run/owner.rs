@@ -31,13 +31,14 @@ impl<S: State> Owner<S> {
         let mut machine = Machine::new(plan, Path::ROOT, state, 0, false);
         machine.start(update, None, Timestamp::now)?;
         let book = Book::unstored(Image::new(Frame::default()));
-        Ok(Self { machine, place: Place::root(Journal::new(book, Head::default(), None), sink), tenure: None })
+        let place = Place::root(Journal::new(book, Head::default(), None), sink, machine.plan.rules.budgets.clone());
+        Ok(Self { machine, place, tenure: None })
     }
 
     /// Commits what the journal holds, which takes the thread. No node has started if this fails.
     pub(crate) async fn claim(machine: Machine<S>, journal: Journal, sink: Option<Sink>) -> Result<Self, Error> {
-        let place = Place::root(journal, sink);
-        let mut tenure = Tenure { run: place.run.clone(), lease: None };
+        let place = Place::root(journal, sink, machine.plan.rules.budgets.clone());
+        let mut tenure = Tenure { place: place.clone(), lease: None };
         let Run { journal, alerts, .. } = &*place.run;
         journal.commit().await?;
         // A cancel that a doubt held up takes effect now.
@@ -103,6 +104,8 @@ impl<S: State> Owner<S> {
         if run.alerts.lost.load(Ordering::SeqCst) {
             return Err(run.journal.fail(lease_lost()));
         }
+        // If the journal has failed, the release says so.
+        _ = self.place.wind_up();
         let hands_over = run.alerts.hand_over.load(Ordering::SeqCst) && !run.alerts.drain.load(Ordering::SeqCst);
         if halt.as_ref().map_or_else(is_for_newer_code, |halt| *halt == Halt::Stopped && hands_over) {
             run.journal.with(|book| book.write(Record::Yield))?;
@@ -168,19 +171,21 @@ async fn take_mail(run: &Run) -> Result<(), Error> {
 
 /// Lets go of the thread if the run's future is dropped.
 struct Tenure {
-    run: Arc<Run>,
+    place: Arc<Place>,
     lease: Option<Lease>,
 }
 
 impl Drop for Tenure {
     fn drop(&mut self) {
         // With no runtime left to write from, the lease expires by itself.
-        let (false, Ok(runtime)) = (self.run.journal.is_settled(), tokio::runtime::Handle::try_current()) else {
+        let (false, Ok(runtime)) = (self.place.run.journal.is_settled(), tokio::runtime::Handle::try_current()) else {
             return;
         };
-        let (run, lease) = (self.run.clone(), self.lease.take());
+        let (place, lease) = (self.place.clone(), self.lease.take());
         runtime.spawn(async move {
+            let run = &place.run;
             run.spawned.closed().await;
+            _ = place.wind_up();
             // A cancel that the graph routes is still owed its node. This fails only if the release has begun.
             _ = run
                 .journal

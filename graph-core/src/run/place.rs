@@ -6,11 +6,12 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
-use super::Journal;
+use super::drafts::Drafts;
+use super::{Account, Budgets, Journal};
 use crate::ctx::Scope;
 use crate::error::error;
 use crate::events::{Happening, Sink};
-use crate::log::{Book, Path};
+use crate::log::{Book, Path, Record};
 use crate::storage::heartbeat::Alerts;
 use crate::{Error, Event, Name};
 
@@ -19,6 +20,7 @@ pub(crate) struct Run {
     pub(crate) journal: Arc<Journal>,
     pub(crate) alerts: Arc<Alerts>,
     pub(crate) sink: Option<Sink>,
+    pub(crate) drafts: Drafts,
     /// Each spawned task holds a receiver, so the sender can tell when all have stopped.
     pub(crate) spawned: watch::Sender<()>,
 }
@@ -31,14 +33,34 @@ pub(crate) struct Place {
     pub(crate) parent: Option<Arc<Scope>>,
     /// Whether this graph's steps are recorded: for a store, or for a retry of an enclosing task.
     pub(crate) recording: bool,
+    pub(crate) account: Arc<Account>,
 }
 
 impl Place {
-    pub(super) fn root(journal: Journal, sink: Option<Sink>) -> Arc<Self> {
-        let recording = journal.ledger.is_some();
-        let run =
-            Run { alerts: journal.alerts.clone(), journal: Arc::new(journal), sink, spawned: watch::Sender::new(()) };
-        Arc::new(Self { run: Arc::new(run), path: Path::ROOT, subgraph: Arc::default(), parent: None, recording })
+    pub(super) fn root(journal: Journal, sink: Option<Sink>, budgets: Option<Arc<Budgets>>) -> Arc<Self> {
+        let (recording, alerts, (drafts, spawned)) =
+            (journal.ledger.is_some(), journal.alerts.clone(), Default::default());
+        let run = Arc::new(Run { alerts, journal: Arc::new(journal), sink, drafts, spawned });
+        let account = Arc::new(Account::new(Path::ROOT, Arc::default(), budgets, None));
+        Arc::new(Self { run, path: Path::ROOT, subgraph: Arc::default(), parent: None, recording, account })
+    }
+
+    pub(crate) fn book_time(&self) -> Result<(), Error> {
+        self.with_book(|book| self.account.book_time(book, &self.path))
+    }
+
+    /// Writes what the root knows only once its tasks have stopped: how long it ran, and what text was cut short.
+    pub(super) fn wind_up(&self) -> Result<(), Error> {
+        if !self.recording {
+            return Ok(());
+        }
+        self.with_book(|book| {
+            let partial = self.run.drafts.take();
+            if partial != book.image().partial {
+                book.write(Record::Partial(partial))?;
+            }
+            self.account.book_time(book, &self.path)
+        })
     }
 
     /// Writes to the book, unless an enclosing task has ended: what it left running has no place in the log.

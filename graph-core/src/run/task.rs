@@ -61,8 +61,11 @@ impl<S: State> Job<'_, S> {
         if !self.place.recording && self.node().policy.retry.is_some() && !matches!(ending, Ending::Waiting) {
             self.place.run.journal.forget(&self.path());
         }
+        if self.place.is_watched() && matches!(ending, Ending::Finished(..)) {
+            self.place.run.drafts.discard(&self.path());
+        }
         match ending {
-            Ending::Failed(error) if is_the_nodes_own(&error) => self.handle(error).unwrap_or_else(Ending::Failed),
+            Ending::Failed(error) if can_be_mended(&error) => self.handle(error).unwrap_or_else(Ending::Failed),
             ending => ending,
         }
     }
@@ -110,7 +113,7 @@ impl<S: State> Job<'_, S> {
                 write(Record::Elapse { path: path.clone() })?;
             }
             let error = match self.leased_attempt(failed + 1).await? {
-                Ending::Failed(error) if is_the_nodes_own(&error) => error,
+                Ending::Failed(error) if can_be_mended(&error) => error,
                 ending => return Ok(ending),
             };
             let wanted = guard("the retry predicate", || (retry.when)(&error))?;
@@ -137,6 +140,9 @@ impl<S: State> Job<'_, S> {
 
     async fn leased_attempt(&self, attempt: u32) -> Result<Ending<S>, Error> {
         self.place.run.journal.check_lease().await?;
+        if self.place.is_watched() && self.place.run.drafts.discard(&self.path()) {
+            self.emit(Happening::TokensRetracted).await;
+        }
         Ok(self.attempt(attempt).await)
     }
 
@@ -239,4 +245,9 @@ pub(super) fn is_the_nodes_own(error: &Error) -> bool {
         error.kind(),
         ErrorKind::Rejected | ErrorKind::LeaseLost | ErrorKind::Mismatch | ErrorKind::NoCheckpointer
     )
+}
+
+/// Neither a retry nor a handler may hide that a budget is used up.
+fn can_be_mended(error: &Error) -> bool {
+    is_the_nodes_own(error) && error.kind() != ErrorKind::OverBudget
 }

@@ -1,10 +1,10 @@
 //! Reading a thread.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::StoredThread;
 use crate::log::{End, Image, Path, page};
-use crate::{Error, Metadata, Parent, Pause, Rejection, Status, Timeout, Timestamp, strings};
+use crate::{Error, Metadata, Parent, Pause, Rejection, Spending, Status, Timeout, Timestamp, strings};
 
 /// A thread at one moment.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -38,6 +38,22 @@ pub struct ThreadState<S> {
     pub step: u64,
     /// Where its last fork, copy or rollback came from.
     pub parent: Option<Parent>,
+    /// What it has used.
+    pub usage: Spending,
+    /// What had been streamed of the replies that were cut short when it last stopped, as by a cancel.
+    pub partial: Vec<PartialText>,
+}
+
+/// The start of a reply that was never finished.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct PartialText {
+    /// The nodes that lead from the root graph to the node's graph.
+    pub subgraph: Vec<String>,
+    /// The node that streamed it.
+    pub node: String,
+    /// The tokens, joined.
+    pub text: String,
 }
 
 /// A subgraph that is under way.
@@ -64,6 +80,11 @@ impl StoredThread {
             Ok(view(image, values, status(image, opened.held)))
         })
         .await
+    }
+
+    /// Reads only what the thread has used.
+    pub async fn usage(&self) -> Result<Spending, Error> {
+        self.named(self.open()).await.map(|opened| opened.book.image().meter.spending.clone())
     }
 
     /// Reads only where the thread stands.
@@ -98,5 +119,7 @@ pub(crate) fn view<S>(image: &Image, values: S, status: Status) -> ThreadState<S
         run: image.run,
         step: image.root.taken,
         parent: image.parent.clone(),
+        usage: image.meter.spending.clone(),
+        partial: image.partial.clone(),
     }
 }
