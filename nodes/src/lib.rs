@@ -33,17 +33,21 @@
 extern crate throughline_core as throughline;
 
 mod agent;
+mod conversation;
 mod model;
 mod plan;
+mod schema;
+mod spans;
 mod tool;
 
-pub use agent::{Agent, Chat, ChatUpdate, Confirm, PlanState, Progress, invoke_tool, names};
+pub use agent::{Agent, Chat, ChatUpdate, Confirm, Context, PlanState, Progress, Team, invoke_tool, names};
+pub use conversation::summarise;
 pub use model::{
-    Finish, Message, Model, Part, Reply, Request, Response, ScriptedModel, ToolCall, ToolResult, ToolSpec, Usage,
-    call_model,
+    Embedder, Finish, InvalidOutput, Message, Model, ModelExt, Part, Price, Prompt, PromptError, Reply, Request,
+    Response, ScriptedModel, Tokens, ToolCall, ToolResult, ToolSpec, TypedCall, call_model, call_typed,
 };
 #[cfg(feature = "providers")]
 pub use model::{Provider, ProviderError, ProviderModel};
-pub use plan::{Action, ActionResult, Confirmation, Plan, PlanError, Proposal, Reference, Report, Reported};
+pub use plan::{Action, ActionResult, Confirmation, Plan, PlanError, Proposal, Reference, Report, Reported, Stop};
 pub use schemars::{self, JsonSchema};
-pub use tool::{Effect, Handler, Invocation, Tool, Toolbox, ToolboxError};
+pub use tool::{Effect, Handler, Invocation, PendingCall, Tool, Toolbox, ToolboxError, tool_failed};

@@ -3,9 +3,9 @@
 use std::time::{Duration, Instant};
 
 use serde::Deserialize;
-use throughline::nodes::{Agent, Chat, Confirm, Confirmation, Effect, Message, Model, Tool, Toolbox, Usage, names};
+use throughline::nodes::{Agent, Chat, Confirm, Confirmation, Effect, Message, Model, Tool, Toolbox, names};
 use throughline::prelude::*;
-use throughline::{BoxError, Call, Error, Pause, ThreadState};
+use throughline::{BoxError, Call, Error, Pause, ThreadState, Usage};
 
 use crate::answer::Answer;
 use crate::store::{LEASE, Store};
@@ -57,7 +57,7 @@ impl Assistant {
     pub fn new(store: &Store, model: impl Model, tools: Vec<Tool>, thread: &str) -> Result<Self> {
         let clock = store.desk.clock.clone();
         let tools = Toolbox::new(tools)?;
-        let agent = Agent::new(model, tools.clone()).confirm(Confirm::Destructive).instructions(move || {
+        let agent = Agent::new(model, tools.clone()).confirm(Confirm::Destructive).instructions_with(move || {
             let now = clock.now().strftime("%A %Y-%m-%d %H:%M (%:Q)").to_string();
             format!("You manage the user's calendar, tasks and mail. It is {now}.")
         });
@@ -236,7 +236,7 @@ async fn follow(call: Call<Chat>, turn: &mut Turn) -> Result<Outcome<Chat>, Erro
         let event = event?;
         match event.kind {
             EventKind::TaskFinished => turn.path.extend(event.node().map(String::from)),
-            EventKind::Custom(custom) => turn.usage += Usage::in_event(&custom).unwrap_or_default(),
+            EventKind::Spent(spent) => turn.usage += spent.usage,
             EventKind::Finished(outcome) => return Ok(outcome),
             _ => {}
         }

@@ -8,17 +8,10 @@ use clap::{Parser, Subcommand};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use throughline::Result;
-use throughline::nodes::{Model, Provider, ProviderModel};
+use throughline::nodes::{Model, ProviderModel};
 
 /// The only key that is sent to a `--base-url`. A provider's own key may be set for some other program.
 const BASE_URL_KEY: &str = "ASSISTANT_API_KEY";
-
-/// The model to use when a provider's key is set and no model is named.
-const DEFAULT_MODELS: [(Provider, &str); 3] = [
-    (Provider::OpenAi, "gpt-6-luna"),
-    (Provider::Anthropic, "claude-haiku-5-5"),
-    (Provider::Gemini, "gemini-3.5-flash-lite"),
-];
 
 /// A calendar, task and mail assistant that asks before it deletes.
 #[derive(Parser)]
@@ -84,15 +77,16 @@ impl Cli {
     }
 
     pub(crate) fn model(&self, clock: &Clock) -> Result<Arc<dyn Model>> {
-        let by_key = || DEFAULT_MODELS.iter().find(|(provider, _)| provider.key_from_env().is_some()).map(|it| it.1);
-        Ok(match (self.model.as_deref().or_else(by_key), &self.base_url) {
-            (Some(name), Some(url)) => Arc::new(ProviderModel::at(url, name)?.with_key_from(BASE_URL_KEY)),
-            (Some(name), None) => Arc::new(ProviderModel::new(name)?),
-            (None, _) => {
-                eprintln!("No provider key or --model: using the built-in rule-based planner.");
-                Arc::new(Rules::new(clock.clone()))
-            }
-        })
+        let provided = match (&self.model, &self.base_url) {
+            (Some(name), Some(url)) => Some(ProviderModel::at(url, name)?.with_key_from(BASE_URL_KEY)),
+            (Some(name), None) => Some(ProviderModel::new(name)?),
+            (None, _) => ProviderModel::from_env()?,
+        };
+        let Some(model) = provided else {
+            eprintln!("No provider key or --model: using the built-in rule-based planner.");
+            return Ok(Arc::new(Rules::new(clock.clone())));
+        };
+        Ok(Arc::new(model))
     }
 }
 

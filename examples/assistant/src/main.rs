@@ -9,7 +9,7 @@ use std::process::ExitCode;
 use assistant::{Assistant, Store, Turn, printable};
 use clap::Parser;
 use serde_json::json;
-use throughline::Result;
+use throughline::{Result, Usage};
 
 use crate::cli::{Cli, Command};
 
@@ -57,7 +57,8 @@ fn show(cli: &Cli, turn: Turn) -> Result<()> {
     let mut line = printable(&turn.reply);
     if cli.json {
         let status = if turn.pause.is_some() { "paused" } else { "done" };
-        let Turn { pause, path, usage, .. } = turn;
+        let Turn { pause, path, usage: Usage { model_calls, input_tokens, output_tokens, .. }, .. } = turn;
+        let usage = json!({ "model_calls": model_calls, "input_tokens": input_tokens, "output_tokens": output_tokens });
         line = json!({ "status": status, "reply": line, "pause": pause, "path": path, "usage": usage }).to_string();
     }
     Ok(writeln!(std::io::stdout(), "{line}")?)

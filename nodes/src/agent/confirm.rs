@@ -19,12 +19,11 @@ impl Agent {
 struct ConfirmActions;
 
 impl Work for ConfirmActions {
-    async fn run(&self, Turn { agent, plan, ctx, .. }: Turn<'_>) -> Result<Progress> {
+    async fn run(&self, Turn { tools, plan, ctx, .. }: Turn<'_>) -> Result<Progress> {
         let mut checked = plan.clone();
         for action in plan.pending() {
             let args = plan.known_args(&action.args);
-            let (Some(tool), Some(shown)) = (agent.tools.get(&action.tool), plan.description(&action.tool, &args))
-            else {
+            let (Some(tool), Some(shown)) = (tools.get(&action.tool), plan.description(&action.tool, &args)) else {
                 continue;
             };
             let why = match tool.describe(ctx, format!("describe/{}", action.id), &args).await? {

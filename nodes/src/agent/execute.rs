@@ -1,12 +1,13 @@
 //! `execute_parallel` and `execute_sequential`, and the one scheduler behind them and the planner's reads.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use serde::Deserialize;
 use serde_json::Value;
-use throughline::{Node, Result};
+use throughline::{Error, Node, Result};
 
 use super::{Agent, PlanState, Progress, Turn, Work};
 use crate::{Action, ActionResult, Confirmation, Effect, Plan, Tool};
@@ -40,16 +41,17 @@ impl Work for Execute {
         for action in unapproved(turn) {
             plan.results.insert(action.id.clone(), ActionResult::Refused("no approval showed this call".into()));
         }
-        Executor { turn, at_once: self.at_once, up_to: Effect::Destructive }.run(&mut plan).await?;
+        Executor::of_all(turn, self.at_once).run(&mut plan, BTreeSet::new()).await?;
         Ok(Progress::replacing(turn.plan, plan))
     }
 }
 
-fn unapproved(Turn { agent, plan, ctx, .. }: Turn<'_>) -> impl Iterator<Item = &Action> {
-    let approvals = ctx.approvals();
-    let shown: Vec<_> = approvals.iter().filter_map(|it| Confirmation::deserialize(&it.prompt).ok()).collect();
+pub(super) fn unapproved(Turn { agent, tools, plan, ctx, .. }: Turn<'_>) -> impl Iterator<Item = &Action> {
+    let shown = LazyCell::new(|| {
+        ctx.approvals().iter().filter_map(|it| Confirmation::deserialize(&it.prompt).ok()).collect::<Vec<_>>()
+    });
     plan.pending().filter(move |action| {
-        agent.tools.get(&action.tool).is_some_and(|tool| agent.needs_approval(tool.effect()))
+        tools.get(&action.tool).is_some_and(|tool| agent.needs_approval(tool))
             && !shown.iter().any(|confirmation| confirmation.covers(plan, action))
     })
 }
@@ -67,8 +69,13 @@ impl<'a> Executor<'a> {
         Self { turn, at_once: turn.agent.concurrency, up_to: Effect::Read }
     }
 
-    pub(super) async fn run(&self, plan: &mut Plan) -> Result<()> {
-        let mut started = BTreeSet::new();
+    pub(super) fn of_all(turn: Turn<'a>, at_once: usize) -> Self {
+        Self { turn, at_once, up_to: Effect::Destructive }
+    }
+
+    /// Runs the pending actions, apart from those in `held`.
+    pub(super) async fn run(&self, plan: &mut Plan, held: BTreeSet<String>) -> Result<()> {
+        let mut started = held;
         let mut running = FuturesUnordered::new();
         let mut first_error = None;
         loop {
@@ -87,21 +94,28 @@ impl<'a> Executor<'a> {
             // After an error the calls in flight still finish: dropping one would leave it in doubt.
             match running.next().await {
                 Some((Ok(result), id)) => _ = plan.results.insert(id, result),
-                Some((Err(error), _)) => _ = first_error.get_or_insert(error),
+                Some((Err(error), id)) => match error.downcast_ref().and_then(Error::overrun) {
+                    // Failing now would lose what the other calls have done.
+                    Some(overrun) => {
+                        plan.results.insert(id, ActionResult::Failed(overrun.to_string()));
+                        plan.met_budget = true;
+                    }
+                    None => _ = first_error.get_or_insert(error),
+                },
                 None => return first_error.map_or(Ok(()), Err),
             }
         }
     }
 
     fn is_ready(&self, plan: &Plan, action: &Action) -> bool {
-        let tool = self.turn.agent.tools.get(&action.tool);
+        let tool = self.turn.tools.get(&action.tool);
         tool.is_none_or(|tool| tool.effect() <= self.up_to) && plan.awaited(action).is_empty()
     }
 
     /// The call to make, or the result of not making it.
     fn prepare(&self, plan: &Plan, action: &Action) -> Result<(&'a Tool, Value), ActionResult> {
         let agent = self.turn.agent;
-        let tool = agent.tools.get(&action.tool);
+        let tool = self.turn.tools.get(&action.tool);
         let tool = tool.ok_or_else(|| ActionResult::Failed(format!("there is no tool `{}`", action.tool)))?;
         let rehearsed = agent.dry_run && tool.effect() != Effect::Read;
         for id in action.dependencies() {

@@ -4,12 +4,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::tool::{parse, spec};
-use crate::{Tool, ToolCall, ToolSpec, Toolbox};
+use crate::schema::{parse, spec};
+use crate::tool::Tools;
+use crate::{Tool, ToolCall, ToolSpec};
 
 const DISCOVER: &str = "discover_tools";
 const GET_SCHEMA: &str = "get_tool_schema";
-const INVOKE: &str = "invoke_tool";
+pub(crate) const INVOKE: &str = "invoke_tool";
 
 /// Enough to choose from, and few enough that a vague search does not cost what every schema would.
 const MAX_LISTED: usize = 20;
@@ -106,7 +107,7 @@ fn as_list(value: &Value) -> Value {
 }
 
 impl Discover {
-    pub(super) fn answer(self, tools: &Toolbox) -> Value {
+    pub(super) fn answer(self, tools: &Tools) -> Value {
         let [categories, actions] = [self.categories, self.actions].map(Option::unwrap_or_default);
         let query = self.query.unwrap_or_default();
         let mut found = tools.search(&categories, &actions, &query);
@@ -130,7 +131,7 @@ impl Discover {
 }
 
 impl GetSchema {
-    pub(super) fn answer(self, tools: &Toolbox) -> Result<Value, String> {
+    pub(super) fn answer(self, tools: &Tools) -> Result<Value, String> {
         let tool = find(tools, &self.tool_name)?;
         let mut answer = json!(tool.spec());
         answer["effect"] = json!(tool.effect());
@@ -139,7 +140,7 @@ impl GetSchema {
 }
 
 /// The error suggests the nearest names, which usually saves the model a round.
-pub(super) fn find<'a>(tools: &'a Toolbox, name: &str) -> Result<&'a Tool, String> {
+pub(super) fn find<'a>(tools: &'a Tools, name: &str) -> Result<&'a Tool, String> {
     tools.get(name).ok_or_else(|| {
         let near: Vec<_> = tools.search(&[], &[], name).into_iter().take(3).map(Tool::name).collect();
         let advice = if near.is_empty() { format!("use {DISCOVER}") } else { format!("try {}", near.join(", ")) };

@@ -1,23 +1,37 @@
-//! The six nodes, singly and as one graph.
+//! An agent, and the graphs that it makes: plan, confirm, execute; a tool-calling loop; and a team.
 
 mod confirm;
+mod context;
+mod delegate;
 mod execute;
-mod history;
+pub(crate) mod handoff;
 mod meta;
 mod planner;
+mod react;
 mod route;
 mod state;
+mod stop;
 mod synthesize;
+mod team;
+mod turn;
 
 use std::sync::Arc;
 
-use throughline::{Ctx, END, Gate, Node, Result, START, StateGraph};
+use throughline::{Budget, END, Gate, START, StateGraph};
 
+pub use self::context::Context;
+use self::handoff::Handoff;
+pub(crate) use self::meta::INVOKE;
 pub use self::meta::invoke_tool;
 pub use self::state::{Chat, ChatUpdate, PlanState, Progress};
-use crate::{Effect, Message, Model, Plan, Toolbox};
+pub use self::team::Team;
+use self::turn::{Turn, Work};
+use crate::{Effect, Model, Tool, Toolbox};
 
-/// The names of the nodes in [`Agent::graph`], which the routers return.
+const CUT_OFF_CALLS: &str = "the reply was cut off, so none of its calls was made: make them again, fewer at once";
+const NO_REPLY: &str = "[The model wrote no reply.]";
+
+/// The names of the nodes in [`Agent::graph`], [`Agent::react`] and [`Team::graph`].
 pub mod names {
     /// Lets the model choose actions, and runs the reads among them.
     pub const PLAN_ACTIONS: &str = "plan_actions";
@@ -31,6 +45,14 @@ pub mod names {
     pub const EXECUTE_SEQUENTIAL: &str = "execute_sequential";
     /// Writes the reply.
     pub const SYNTHESIZE_RESPONSE: &str = "synthesize_response";
+    /// Calls a tool-calling agent's model.
+    pub const MODEL: &str = "model";
+    /// Runs the tools that it called.
+    pub const TOOLS: &str = "tools";
+    /// Ends a turn whose budget is used up.
+    pub const OVER_BUDGET: &str = "over_budget";
+    /// Chooses which member of a team speaks.
+    pub const NEXT_SPEAKER: &str = "next_speaker";
 }
 
 /// Which actions wait for a person's yes.
@@ -44,7 +66,9 @@ pub enum Confirm {
     Destructive,
 }
 
-/// A model, its tools and their limits: the source of the six nodes. Clones share the model and the tools.
+/// A model, its tools and their limits, from which [`react`](Self::react) and [`graph`](Self::graph) make graphs.
+///
+/// Clones share the model and the tools.
 #[derive(Clone)]
 pub struct Agent {
     model: Arc<dyn Model>,
@@ -56,6 +80,12 @@ pub struct Agent {
     max_actions: usize,
     concurrency: usize,
     history_turns: usize,
+    context: Context,
+    patience: usize,
+    budget: Budget,
+    handoffs: Vec<Handoff>,
+    /// Its name in a team.
+    name: Option<String>,
 }
 
 impl Agent {
@@ -71,12 +101,24 @@ impl Agent {
             max_actions: 200,
             concurrency: 8,
             history_turns: 20,
+            context: Context::Trim(100_000),
+            patience: 4,
+            budget: Budget::new(),
+            handoffs: Vec::new(),
+            name: None,
         }
     }
 
-    /// Starts both system prompts with the application's own text. It is made afresh, so it can tell the time.
+    /// Starts its system prompts with the application's own text.
     #[must_use]
-    pub fn instructions(self, instructions: impl Fn() -> String + Send + Sync + 'static) -> Self {
+    pub fn instructions(self, instructions: impl Into<String>) -> Self {
+        let instructions = instructions.into();
+        self.instructions_with(move || instructions.clone())
+    }
+
+    /// Like [`instructions`](Self::instructions), with text that is made afresh each time, and so can tell the time.
+    #[must_use]
+    pub fn instructions_with(self, instructions: impl Fn() -> String + Send + Sync + 'static) -> Self {
         Self { instructions: Arc::new(instructions), ..self }
     }
 
@@ -98,7 +140,7 @@ impl Agent {
         Self { max_rounds, ..self }
     }
 
-    /// Limits the actions in a turn (200). A plan that asks for more changes nothing.
+    /// Limits the actions in a plan (200), which changes nothing if it asks for more, and the calls in one reply.
     #[must_use]
     pub fn max_actions(self, max_actions: usize) -> Self {
         Self { max_actions, ..self }
@@ -110,10 +152,29 @@ impl Agent {
         Self { concurrency: concurrency.max(1), ..self }
     }
 
-    /// Limits how many earlier turns the model is sent (20). The thread keeps them all.
+    /// Limits how many earlier turns the model is sent (20), unless they are summarised. The thread keeps them all.
     #[must_use]
     pub fn history_turns(self, history_turns: usize) -> Self {
         Self { history_turns, ..self }
+    }
+
+    /// Limits the size of each request (`Context::Trim(100_000)`).
+    #[must_use]
+    pub fn context(self, context: Context) -> Self {
+        Self { context, ..self }
+    }
+
+    /// Stops the model after this many rounds in a row (4, and at least 3) in which every call failed or repeated an
+    /// earlier one with the same result. It is warned first.
+    #[must_use]
+    pub fn patience(self, rounds: usize) -> Self {
+        Self { patience: rounds.max(3), ..self }
+    }
+
+    /// Limits each run of its graphs. Limits that `budget` does not set stay as they were.
+    #[must_use]
+    pub fn budget(self, budget: Budget) -> Self {
+        Self { budget: self.budget.clone().and(budget), ..self }
     }
 
     /// All six nodes, wired and gated. It can be extended before it is compiled.
@@ -138,6 +199,8 @@ impl Agent {
             .add_edge(EXECUTE_SEQUENTIAL, SYNTHESIZE_RESPONSE)
             .add_edge(SYNTHESIZE_RESPONSE, END)
             .gate(CONFIRM_ACTIONS, Self::gate().on_reject(SYNTHESIZE_RESPONSE))
+            .budget(self.budget.clone())
+            .on_over_budget(SYNTHESIZE_RESPONSE)
     }
 
     /// The gate for `confirm_actions`, whose prompt is a [`Confirmation`](crate::Confirmation).
@@ -147,46 +210,15 @@ impl Agent {
         Gate::before().prompt(|state: &S| state.plan().confirmation())
     }
 
-    fn needs_approval(&self, effect: Effect) -> bool {
+    fn needs_approval(&self, tool: &Tool) -> bool {
         let lowest = match self.confirm {
             Confirm::Changes => Effect::Write,
             Confirm::Destructive => Effect::Destructive,
         };
-        effect >= lowest && !self.dry_run
+        tool.effect() >= lowest && !tool.delegates() && !self.dry_run
     }
 
     fn system_prompt(&self, role: &str) -> String {
-        format!("{}\n\n{role}", (self.instructions)()).trim_start().into()
-    }
-
-    /// Makes a node of work that knows nothing of the state's type.
-    fn node<S: PlanState, W: Work>(&self, work: W) -> impl Node<S> + use<S, W> {
-        Stage { agent: self.clone(), work }
-    }
-}
-
-/// What a node does, apart from the state that it does it in.
-trait Work: Send + Sync + 'static {
-    fn run(&self, turn: Turn<'_>) -> impl Future<Output = Result<Progress>> + Send;
-}
-
-/// All that a node can see.
-#[derive(Clone, Copy)]
-struct Turn<'a> {
-    agent: &'a Agent,
-    messages: &'a [Message],
-    plan: &'a Plan,
-    ctx: &'a Ctx,
-}
-
-struct Stage<W> {
-    agent: Agent,
-    work: W,
-}
-
-impl<S: PlanState, W: Work> Node<S> for Stage<W> {
-    async fn run(&self, state: Arc<S>, ctx: Ctx) -> Result<throughline::Command<S>> {
-        let turn = Turn { agent: &self.agent, messages: state.messages(), plan: state.plan(), ctx: &ctx };
-        Ok(S::record(self.work.run(turn).await?).into())
+        format!("{}\n\n{role}", (self.instructions)()).trim().into()
     }
 }

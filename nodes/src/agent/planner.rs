@@ -1,12 +1,14 @@
 //! `plan_actions`: the loop in which a model turns a request into actions.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 use throughline::{BoxError, Node, Result};
 
 use super::execute::Executor;
 use super::meta::{self, Invoke, MetaCall};
-use super::{Agent, PlanState, Progress, Turn, Work};
-use crate::{Action, Effect, Finish, Message, Plan, Reply, Request, Tool, ToolCall, Usage, call_model};
+use super::{Agent, CUT_OFF_CALLS, PlanState, Progress, Turn, Work};
+use crate::{Action, Effect, Finish, Message, Plan, Reply, Request, Stop, Tool, ToolCall};
 
 const ROLE: &str = "\
 You plan tool calls for the user's last message. Find tools with discover_tools, read get_tool_schema before a tool's \
@@ -19,7 +21,6 @@ or several things match, ask the user and do not guess. After your last call, sa
 separately.";
 
 const REPEATED: &str = "this call was already queued, and runs once; to make it twice, name it in depends_on";
-const CUT_OFF: &str = "the model's reply was cut off";
 
 impl Agent {
     /// The node `plan_actions`: the model finds tools and calls them, for a bounded number of rounds.
@@ -35,16 +36,13 @@ struct PlanActions;
 
 impl Work for PlanActions {
     async fn run(&self, turn: Turn<'_>) -> Result<Progress> {
-        let Turn { agent, ctx, .. } = turn;
-        if turn.messages.is_empty() {
-            return Err("there is no message to plan for: start the turn by appending the person's".into());
-        }
-        let categories = Vec::from_iter(agent.tools.categories()).join(", ");
+        turn.require_message()?;
+        let agent = turn.agent;
+        let categories = Vec::from_iter(turn.tools.categories()).join(", ");
         let system = agent.system_prompt(&format!("{ROLE}\nTool categories: {categories}."));
-        let mut request = Request::new(system, turn.recent().to_vec()).with_tools(MetaCall::specs());
-        let known = request.messages.len();
-        let mut planner = Planner { turn, plan: Plan::default(), described: 0, settled: 0, bad_calls: Vec::new() };
-        let mut usage = Usage::default();
+        let request = Request::new(system, []).with_tools(MetaCall::specs()).quiet();
+        let mut planner = Planner { turn, plan: turn.new_plan(), described: 0, settled: 0, bad_calls: Vec::new() };
+        let mut messages = Vec::new();
 
         let mut round = 0;
         let cut_short = loop {
@@ -52,19 +50,23 @@ impl Work for PlanActions {
             if round > agent.max_rounds {
                 break Some(format!("planning reached its limit of {} model calls", agent.max_rounds));
             }
-            let response = call_model(ctx, &format!("model/{round}"), &*agent.model, &request).await?;
-            usage += response.usage;
-            let (mut reply, whole) = (response.reply, response.finish == Finish::Complete);
-            if reply.tool_calls().next().is_none() {
+            let response = match turn.ask_model(&format!("model/{round}"), request.clone(), &mut messages).await? {
+                Ok(response) => response,
+                Err(stop) => break Some(planner.plan.stopped.insert(stop).to_string()),
+            };
+            let reply = response.reply;
+            if reply.is_answer() {
                 planner.plan.closing = Some(reply).filter(|reply| !only_ready(reply));
-                break (!whole).then(|| CUT_OFF.to_owned());
+                break (response.finish != Finish::Complete).then(|| Stop::CutOff.to_string());
             }
-            reply.settle_call_ids(turn.messages.len() + request.messages.len() - known, &request.messages);
             let answers = planner.answer(&reply, response.finish).await?;
-            request.messages.push(Message::Assistant(reply));
-            request.messages.extend(answers);
+            messages.push(Message::Assistant(reply));
+            messages.extend(answers);
             if let Some(why) = planner.plan.cut_short.take() {
                 break Some(why);
+            }
+            if planner.plan.met_budget {
+                break Some("a budget is used up".into());
             }
         };
 
@@ -75,7 +77,7 @@ impl Work for PlanActions {
         }
         plan.cut_short = cut_short;
         plan.bad_calls = planner.bad_calls.into_iter().map(|(name, error)| format!("{name}: {error}")).collect();
-        Ok(Progress { messages: request.messages.split_off(known), plan: Some(plan), usage })
+        Ok(Progress { messages, plan: Some(plan) })
     }
 }
 
@@ -133,34 +135,37 @@ impl Planner<'_> {
                     Err(Setback::BadCall(error)) => Answer::Error(error),
                     Err(Setback::Engine(error)) => return Err(error),
                 },
-                _ => Answer::Error(format!("{CUT_OFF}, so none of its calls was made: make them again, fewer at once")),
+                _ => Answer::Error(CUT_OFF_CALLS.into()),
             });
         }
         self.run_reads().await?;
 
         // A change that the model gave up on is a failure to report, whatever it went on to do.
         let tried: Vec<_> = reply.tool_calls().filter_map(meta::target).collect();
-        let changes = |name: &str| self.turn.agent.tools.get(name).is_some_and(|tool| tool.effect() != Effect::Read);
+        let changes = |name: &str| self.turn.tools.get(name).is_some_and(|tool| tool.effect() != Effect::Read);
         self.bad_calls.retain(|(name, _)| changes(name) && !tried.contains(name));
-        let messages = reply.tool_calls().zip(answers).map(|(call, answer)| {
-            call.answer(match answer {
-                Answer::Info(info) => info,
-                Answer::Action(id) => {
-                    let mut answer = self.plan.results.get(&id).map_or(json!({ "queued": true }), |it| json!(it));
-                    answer["id"] = id.into();
-                    answer
+        let messages = reply.tool_calls().zip(answers).map(|(call, answer)| match answer {
+            Answer::Info(info) => call.answer(info),
+            Answer::Action(id) => {
+                let result = self.plan.results.get(&id);
+                let mut answer = result.map_or(json!({ "queued": true }), |it| json!(it));
+                answer["id"] = id.into();
+                if result.is_some_and(|result| result.value().is_none()) {
+                    call.fail(answer)
+                } else {
+                    call.answer(answer)
                 }
-                Answer::Error(error) => {
-                    self.bad_calls.push((meta::target(call).unwrap_or_else(|| call.name.clone()), error.clone()));
-                    json!({ "error": error })
-                }
-            })
+            }
+            Answer::Error(error) => {
+                self.bad_calls.push((meta::target(call).unwrap_or_else(|| call.name.clone()), error.clone()));
+                call.fail(json!({ "error": error }))
+            }
         });
         Ok(messages.collect())
     }
 
     async fn take(&mut self, call: &ToolCall) -> Result<Answer, Setback> {
-        let tools = &self.turn.agent.tools;
+        let tools = self.turn.tools;
         Ok(match MetaCall::parse(call)? {
             MetaCall::Discover(search) => Answer::Info(search.answer(tools)),
             MetaCall::GetSchema(wanted) => Answer::Info(wanted.answer(tools)?),
@@ -169,7 +174,7 @@ impl Planner<'_> {
     }
 
     async fn add(&mut self, invoke: Invoke) -> Result<Answer, Setback> {
-        let tool = meta::find(&self.turn.agent.tools, &invoke.tool_name)?;
+        let tool = meta::find(self.turn.tools, &invoke.tool_name)?;
         let action = self.draft(invoke)?;
         let changes = tool.effect() != Effect::Read;
         if let Some(first) = self.repeated(&action).filter(|_| changes) {
@@ -182,8 +187,7 @@ impl Planner<'_> {
         if let Some(args) = self.check(tool, &action)?.filter(|_| changes) {
             self.described += 1;
             match tool.describe(self.turn.ctx, format!("describe/{}", self.described), &args).await? {
-                Ok(Some(text)) => self.plan.add_description(tool.name(), args, text),
-                Ok(None) => {}
+                Ok(text) => self.plan.add_description(tool.name(), args, text),
                 // Its object may be one that an earlier change has yet to make.
                 Err(_) if tool.effect() == Effect::Write && !self.plan.awaited(&action).is_empty() => {}
                 Err(error) => return Err(error.into()),
@@ -231,7 +235,7 @@ impl Planner<'_> {
         }
         let bound = self.plan.bind(&action.args)?;
         if bound.complete {
-            tool.check(&bound.args).map_err(|error| format!("{error}; the schema is {}", tool.spec().parameters))?;
+            tool.check(&bound.args)?;
         } else if tool.effect() == Effect::Destructive {
             return Err("the user must see what a destructive call acts on, so it cannot take a value from a queued \
                         action: leave it for the next turn"
@@ -241,6 +245,6 @@ impl Planner<'_> {
     }
 
     async fn run_reads(&mut self) -> Result<()> {
-        Executor::of_reads(self.turn).run(&mut self.plan).await
+        Executor::of_reads(self.turn).run(&mut self.plan, BTreeSet::new()).await
     }
 }

@@ -16,7 +16,7 @@ impl Agent {
     pub fn router<S: PlanState>(&self) -> impl Fn(&S) -> &'static str + Send + Sync + use<S> {
         let agent = self.clone();
         move |state| {
-            let needs_yes = |it: &Action| agent.tools.get(&it.tool).is_some_and(|it| agent.needs_approval(it.effect()));
+            let needs_yes = |it: &Action| agent.tools.get(&it.tool).is_some_and(|it| agent.needs_approval(&it));
             if state.plan().pending().any(needs_yes) { names::CONFIRM_ACTIONS } else { Self::executor(state) }
         }
     }

@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 use throughline::State;
 
-use crate::{Message, Plan, Reply, Usage};
+use crate::{Message, Plan, Reply, Stop};
 
-/// A state that the six nodes can work in. [`Chat`] is the smallest one, and its source shows how to write another.
+/// A state that an agent's nodes can work in. [`Chat`] is the smallest one, and its source shows how to write another.
 pub trait PlanState: State {
     /// The conversation so far. A turn starts by appending the person's message to it.
     fn messages(&self) -> &[Message];
@@ -17,7 +17,7 @@ pub trait PlanState: State {
     fn record(progress: Progress) -> Self::Update;
 }
 
-/// What one of the six nodes changed.
+/// What one of an agent's nodes changed.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Progress {
@@ -25,8 +25,6 @@ pub struct Progress {
     pub messages: Vec<Message>,
     /// The plan that replaces the stored one, if it changed.
     pub plan: Option<Plan>,
-    /// What the node's model calls cost.
-    pub usage: Usage,
 }
 
 impl Progress {
@@ -38,15 +36,12 @@ impl Progress {
 /// A conversation with tools.
 #[derive(State, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Chat {
-    /// Every turn's messages. Each tool call in it has its answer.
+    /// Every turn's messages. A tool call that an interruption left without a result gets one in the next turn.
     #[state(append)]
     pub messages: Vec<Message>,
     /// This turn's actions and results.
     #[state(per_run)]
     pub plan: Plan,
-    /// The cost of this turn's finished nodes.
-    #[state(add, per_run)]
-    pub usage: Usage,
 }
 
 impl Chat {
@@ -58,6 +53,11 @@ impl Chat {
     /// The text of the last message, if that is the assistant's.
     pub fn reply(&self) -> Option<String> {
         self.messages.last()?.as_reply().map(Reply::content)
+    }
+
+    /// Why this turn ended before the agent had answered, if it did.
+    pub fn stopped(&self) -> Option<&Stop> {
+        self.plan.stopped.as_ref()
     }
 }
 
@@ -71,7 +71,7 @@ impl PlanState for Chat {
     }
 
     fn record(progress: Progress) -> ChatUpdate {
-        let update = Self::update().extend_messages(progress.messages).add_usage(progress.usage);
+        let update = Self::update().extend_messages(progress.messages);
         match progress.plan {
             Some(plan) => update.plan(plan),
             None => update,

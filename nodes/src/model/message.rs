@@ -5,6 +5,9 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+/// An id is part of a step's key, which has a limit.
+const MAX_ID_BYTES: usize = 256;
+
 /// One message of a conversation.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "role", rename_all = "snake_case")]
@@ -19,6 +22,18 @@ pub enum Message {
     Assistant(Reply),
     /// The answer to one of the model's tool calls.
     Tool(ToolResult),
+    /// What the application tells the model, such as that the person has undone a turn. It is sent in the user's role.
+    Note {
+        /// The text.
+        content: String,
+    },
+    /// Stands in for the conversation before it, which an agent no longer sends. The thread still has it all.
+    Summary {
+        /// The text.
+        content: String,
+        /// How many of the messages just before it are still sent, after it.
+        keeps: usize,
+    },
 }
 
 impl Message {
@@ -30,6 +45,11 @@ impl Message {
     /// A plain text message from the assistant.
     pub fn assistant(text: impl Into<String>) -> Self {
         Self::Assistant(Reply::text(text))
+    }
+
+    /// A message from the application.
+    pub fn note(content: impl Into<String>) -> Self {
+        Self::Note { content: content.into() }
     }
 
     /// The text, if this message is the person's.
@@ -57,17 +77,30 @@ pub struct Reply {
     /// Who wrote it. Reasoning, signatures and opaque parts are sent back to that model only.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
+    /// The member of a team who said it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub speaker: Option<String>,
 }
 
 impl Reply {
     /// A reply of these parts.
     pub fn new(parts: impl IntoIterator<Item = Part>) -> Self {
-        Self { parts: parts.into_iter().collect(), model: None }
+        Self { parts: parts.into_iter().collect(), ..Self::default() }
     }
 
     /// A reply of plain text.
     pub fn text(text: impl Into<String>) -> Self {
         Self::new([Part::Text(text.into())])
+    }
+
+    /// A reply of JSON, as a scripted model gives to [`call_typed`](crate::call_typed).
+    pub fn json(value: Value) -> Self {
+        Self::text(value.to_string())
+    }
+
+    /// A reply that calls one tool.
+    pub fn call(tool: impl Into<String>, args: Value) -> Self {
+        Self::calls([ToolCall::new(tool, args)])
     }
 
     /// A reply that calls tools.
@@ -91,15 +124,25 @@ impl Reply {
         self.parts.iter().filter_map(|part| if let Part::ToolCall(call) = part { Some(call) } else { None })
     }
 
-    /// Gives a new id, unique to a message at `position`, to each call whose own is empty or already in use.
-    pub(crate) fn settle_call_ids(&mut self, position: usize, earlier: &[Message]) {
-        let earlier = earlier.iter().filter_map(Message::as_reply).flat_map(Self::tool_calls);
+    /// Whether it calls no tool.
+    pub fn is_answer(&self) -> bool {
+        self.tool_calls().next().is_none()
+    }
+
+    /// Gives a new id, unique to a message at `position`, to each call whose own is unusable or already in use.
+    pub(crate) fn settle_call_ids<'a>(&mut self, position: usize, earlier: impl Iterator<Item = &'a ToolCall>) {
+        if self.is_answer() {
+            return;
+        }
         let mut used: BTreeSet<_> = earlier.map(|call| call.id.clone()).collect();
         for (index, part) in self.parts.iter_mut().enumerate() {
             if let Part::ToolCall(call) = part
-                && (call.id.is_empty() || !used.insert(call.id.clone()))
+                && (!(1..=MAX_ID_BYTES).contains(&call.id.len()) || !used.insert(call.id.clone()))
             {
                 call.id = format!("call_{position}_{index}");
+                while !used.insert(call.id.clone()) {
+                    call.id.push('_');
+                }
             }
         }
     }
@@ -125,7 +168,7 @@ pub enum Part {
 /// A model's request to run a tool.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ToolCall {
-    /// Pairs the call with its [`ToolResult`]. The planner replaces one that is empty or repeated.
+    /// Pairs the call with its [`ToolResult`]. An agent replaces one that is empty or repeated.
     pub id: String,
     /// The tool.
     pub name: String,
@@ -141,7 +184,16 @@ impl ToolCall {
 
     /// The message that answers this call.
     pub fn answer(&self, content: Value) -> Message {
-        Message::Tool(ToolResult { call_id: self.id.clone(), name: self.name.clone(), content })
+        self.result(content, false)
+    }
+
+    /// The message that says why this call failed or was not made.
+    pub fn fail(&self, content: Value) -> Message {
+        self.result(content, true)
+    }
+
+    fn result(&self, content: Value, failed: bool) -> Message {
+        Message::Tool(ToolResult { call_id: self.id.clone(), name: self.name.clone(), content, failed })
     }
 }
 
@@ -155,4 +207,7 @@ pub struct ToolResult {
     pub name: String,
     /// What the model is told.
     pub content: Value,
+    /// Whether the call failed or was not made.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub failed: bool,
 }

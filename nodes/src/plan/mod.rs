@@ -4,6 +4,7 @@ mod confirmation;
 mod order;
 mod reference;
 mod report;
+mod stop;
 
 use std::collections::BTreeMap;
 
@@ -14,6 +15,7 @@ pub use self::confirmation::{Confirmation, Proposal};
 pub use self::order::PlanError;
 pub use self::reference::Reference;
 pub use self::report::{Report, Reported};
+pub use self::stop::Stop;
 use crate::Reply;
 
 /// What one turn set out to do, and how far it has got.
@@ -34,13 +36,24 @@ pub struct Plan {
     /// The errors of the calls that were turned down, and that the model did not make good.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub bad_calls: Vec<String>,
+    /// Why the turn ended early, if it did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stopped: Option<Stop>,
+    /// The node that the turn is handed to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) handoff: Option<String>,
+    /// A call was refused for lack of budget.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) met_budget: bool,
+    /// The conversation's length when the plan was made, so that the yes to one plan is none to a later twin.
+    pub(crate) position: usize,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    descriptions: Vec<Description>,
+    pub(crate) descriptions: Vec<Description>,
 }
 
 /// A tool's words for a call. It keeps the call, so that it cannot label an action that was edited since.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Description {
+pub(crate) struct Description {
     tool: String,
     args: Value,
     text: String,
@@ -49,7 +62,7 @@ struct Description {
 /// One tool call in a [`Plan`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Action {
-    /// Its name within the turn: `a1`, `a2` and so on.
+    /// Its name within the plan: `a1`, `a2` and so on, or the id of the model's call.
     pub id: String,
     /// The tool.
     pub tool: String,
@@ -140,8 +153,8 @@ impl Plan {
         }
     }
 
-    pub(crate) fn add_description(&mut self, tool: &str, args: Value, text: String) {
-        self.descriptions.push(Description { tool: tool.into(), args, text });
+    pub(crate) fn add_description(&mut self, tool: &str, args: Value, text: Option<String>) {
+        self.descriptions.extend(text.map(|text| Description { tool: tool.into(), args, text }));
     }
 
     /// What the tool said of this very call while planning.

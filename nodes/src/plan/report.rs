@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{ActionResult, Plan};
+use crate::conversation::{shorten, size};
 use crate::{Message, Reply, Request};
 
 const HEADING: &str = "Report of what was done for the request above:\n";
@@ -81,7 +82,14 @@ impl Report {
         actions.chain(self.problems.iter().map(|problem| format!("Problem: {problem}")))
     }
 
-    pub(crate) fn to_message(&self) -> Message {
-        Message::user(format!("{HEADING}{}", json!(self)))
+    /// Shortens results as far as it takes to fit in `room` bytes.
+    pub(crate) fn to_message(&self, room: usize) -> Message {
+        let mut report = self.clone();
+        let values = report.actions.iter_mut().filter_map(|action| match &mut action.result {
+            ActionResult::Done(value) => Some(value),
+            _ => None,
+        });
+        shorten(values, (HEADING.len() + size(self)).saturating_sub(room));
+        Message::user(format!("{HEADING}{}", json!(report)))
     }
 }

@@ -1,6 +1,8 @@
 //! Tools: async functions that a model may ask for.
 
-mod arguments;
+mod call;
+mod handler;
+mod middleware;
 mod toolbox;
 
 use std::fmt;
@@ -12,11 +14,14 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use throughline::{BoxError, Ctx, Result, Step};
+use throughline::{Ctx, Result};
 
-pub(crate) use self::arguments::{parse, spec};
+pub use self::handler::{Handler, Invocation, tool_failed};
+pub use self::middleware::PendingCall;
+pub(crate) use self::toolbox::Tools;
 pub use self::toolbox::{Toolbox, ToolboxError};
-use crate::{ActionResult, ToolSpec};
+use crate::ToolSpec;
+use crate::schema::{parse, spec};
 
 /// What a tool does to the world.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -30,55 +35,6 @@ pub enum Effect {
     Destructive,
 }
 
-/// What a tool knows about one call, besides its arguments.
-#[derive(Clone, Debug)]
-pub struct Invocation {
-    key: String,
-}
-
-impl Invocation {
-    /// The step's idempotency key: the same on every attempt at this call, and different for every other call.
-    pub fn key(&self) -> &str {
-        &self.key
-    }
-}
-
-/// A function that can be a tool: `async fn(Args) -> Result<T>`, or `async fn(Args, Invocation) -> Result<T>`.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` cannot be a tool",
-    note = "write `async fn(Args) -> Result<T>` or `async fn(Args, Invocation) -> Result<T>`, where `T: Serialize`"
-)]
-pub trait Handler<Args, Shape>: Send + Sync + 'static {
-    #[doc(hidden)]
-    fn call(&self, args: Args, invocation: Invocation) -> BoxFuture<'static, Result<Value>>;
-}
-
-impl<F, Args, Fut, T> Handler<Args, fn(Args)> for F
-where
-    F: Fn(Args) -> Fut + Send + Sync + 'static,
-    Fut: Future<Output = Result<T>> + Send + 'static,
-    T: Serialize,
-{
-    fn call(&self, args: Args, _: Invocation) -> BoxFuture<'static, Result<Value>> {
-        to_json(self(args))
-    }
-}
-
-impl<F, Args, Fut, T> Handler<Args, fn(Args, Invocation)> for F
-where
-    F: Fn(Args, Invocation) -> Fut + Send + Sync + 'static,
-    Fut: Future<Output = Result<T>> + Send + 'static,
-    T: Serialize,
-{
-    fn call(&self, args: Args, invocation: Invocation) -> BoxFuture<'static, Result<Value>> {
-        to_json(self(args, invocation))
-    }
-}
-
-fn to_json<T: Serialize>(work: impl Future<Output = Result<T>> + Send + 'static) -> BoxFuture<'static, Result<Value>> {
-    async move { Ok(serde_json::to_value(work.await?)?) }.boxed()
-}
-
 /// Work that is ready to start, or why the arguments do not fit.
 type Prepared<T> = Result<T, String>;
 type Run = Box<dyn FnOnce(Invocation) -> BoxFuture<'static, Result<Value>> + Send>;
@@ -88,14 +44,16 @@ type Prepare<T> = Arc<dyn Fn(&Value) -> Prepared<T> + Send + Sync>;
 ///
 /// The struct's doc comments become the description and the schema. An error from a read or an idempotent tool is
 /// reported as a failed action. Any other tool runs at most once: its error leaves the thread in doubt, and paused,
-/// unless it is wrapped in [`did_not_happen`](throughline::did_not_happen).
+/// unless it is wrapped in [`did_not_happen`](throughline::did_not_happen) or [`tool_failed`].
 #[derive(Clone)]
 pub struct Tool {
-    spec: ToolSpec,
-    category: String,
-    action: String,
+    spec: Arc<ToolSpec>,
+    category: Arc<str>,
+    action: Arc<str>,
     effect: Effect,
     idempotent: bool,
+    /// It only runs a graph, which has gates and records of its own.
+    delegates: bool,
     run: Prepare<Run>,
     describe: Option<Prepare<BoxFuture<'static, Result<String>>>>,
 }
@@ -106,17 +64,26 @@ impl Tool {
     where
         Args: DeserializeOwned + JsonSchema + Send + 'static,
     {
+        Self::from_spec(spec::<Args>(name), effect, handler)
+    }
+
+    /// Like [`new`](Self::new), with a schema that is known only at run time. `Args` can be a `serde_json::Value`.
+    pub fn from_spec<Args, Shape>(spec: ToolSpec, effect: Effect, handler: impl Handler<Args, Shape>) -> Self
+    where
+        Args: DeserializeOwned + Send + 'static,
+    {
         let handler = Arc::new(handler);
         let run = move |args: &Value| {
             let (args, handler) = (parse::<Args>(args)?, handler.clone());
             Ok(Box::new(move |invocation| handler.call(args, invocation)) as Run)
         };
         Self {
-            spec: spec::<Args>(name),
             category: "general".into(),
-            action: name.split(['_', '-']).next().unwrap_or(name).into(),
+            action: spec.name.split(['_', '-']).next().unwrap_or_default().into(),
+            spec: Arc::new(spec),
             effect,
             idempotent: false,
+            delegates: false,
             run: Arc::new(run),
             describe: None,
         }
@@ -125,26 +92,26 @@ impl Tool {
     /// Renames it, as when one function serves two accounts.
     #[must_use]
     pub fn with_name(mut self, name: impl Into<String>) -> Self {
-        self.spec.name = name.into();
+        Arc::make_mut(&mut self.spec).name = name.into();
         self
     }
 
     /// Sets the subject under which the model finds it, such as `calendar`.
     #[must_use]
     pub fn with_category(self, category: impl Into<String>) -> Self {
-        Self { category: category.into(), ..self }
+        Self { category: category.into().into(), ..self }
     }
 
     /// Sets the verb under which the model finds it, such as `list`.
     #[must_use]
     pub fn with_action(self, action: impl Into<String>) -> Self {
-        Self { action: action.into(), ..self }
+        Self { action: action.into().into(), ..self }
     }
 
     /// Replaces the description taken from the argument struct's doc comment.
     #[must_use]
     pub fn with_description(mut self, description: impl Into<String>) -> Self {
-        self.spec.description = description.into();
+        Arc::make_mut(&mut self.spec).description = description.into();
         self
     }
 
@@ -193,41 +160,16 @@ impl Tool {
         &self.spec
     }
 
-    /// Runs the tool as the step `key`. It checks no approval: that is the executors' job.
-    ///
-    /// The tool's own failure is an [`ActionResult::Failed`]. An `Err` is the engine's, and should end the node.
-    pub async fn call(&self, ctx: &Ctx, key: &str, args: &Value) -> Result<ActionResult> {
-        let run = match (self.run)(args) {
-            Ok(run) => run,
-            Err(why) => return Ok(ActionResult::Failed(why)),
-        };
-        let work = |step: Step| async move {
-            step.emit_tool_call(self.name(), key, args).await;
-            run(Invocation { key: step.key() }).await
-        };
-        let failed = |error: BoxError| ActionResult::Failed(error.to_string());
-        if self.effect == Effect::Read || self.idempotent {
-            return ctx.step(key, |step| work(step).map(|done| Ok(done.map_or_else(failed, ActionResult::Done)))).await;
-        }
-        // The inner step's value is the tool's own, which is what a person gives to resolve a doubt. The outer one also
-        // records a failure that did not happen, so that its report stays true after a crash.
-        ctx.step(key, |outer| async move {
-            match outer.step(key, work).at_most_once().await {
-                Ok(value) => Ok(ActionResult::Done(value)),
-                Err(error) if error.is::<throughline::Error>() => Err(error),
-                Err(error) => Ok(failed(error)),
-            }
-        })
-        .await
+    pub(crate) fn delegating(self) -> Self {
+        Self { delegates: true, ..self.idempotent() }
     }
 
-    /// Runs the function alone under an idempotency key, with no thread and no record, so that a test can check it.
-    pub async fn call_unrecorded(&self, key: &str, args: &Value) -> Result<Value> {
-        (self.run)(args)?(Invocation { key: key.into() }).await
+    pub(crate) fn delegates(&self) -> bool {
+        self.delegates
     }
 
     pub(crate) fn check(&self, args: &Value) -> Prepared<()> {
-        (self.run)(args).map(drop)
+        (self.run)(args).map(drop).map_err(|error| format!("{error}; the schema is {}", self.spec.parameters))
     }
 
     /// Describes a call as the step `key`. The inner error says why the call makes no sense.

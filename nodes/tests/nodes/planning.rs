@@ -115,11 +115,11 @@ async fn a_question_is_the_reply_and_the_next_turn_carries_on_from_it() {
     let thread = thread(&shelf.agent(&model).confirm(Confirm::Destructive));
 
     let first = thread.invoke(Chat::say("Add a note")).await.unwrap().done().unwrap();
-    assert_eq!((first.reply().unwrap().as_str(), first.usage.model_calls), ("Saying what?", 1));
+    assert_eq!((first.reply().unwrap().as_str(), thread.usage().await.unwrap().run.model_calls), ("Saying what?", 1));
     let second = thread.invoke(Chat::say("hi")).await.unwrap().done().unwrap();
 
     assert_eq!(model.requests()[1].messages, [first.messages, vec![Message::user("hi")]].concat());
-    assert_eq!((second.reply().unwrap().as_str(), second.usage.model_calls), ("Added.", 3));
+    assert_eq!((second.reply().unwrap().as_str(), thread.usage().await.unwrap().run.model_calls), ("Added.", 3));
 }
 
 #[tokio::test]
@@ -222,9 +222,9 @@ async fn the_stream_has_the_cost_of_a_node_that_fails() {
     let mut events = thread(&Shelf::default().agent(&model)).invoke(Chat::say("go")).stream();
     let mut costs = Vec::new();
     while let Ok(event) = events.next().await.expect("the run did not fail") {
-        if let EventKind::Custom(custom) = event.kind {
-            costs.extend(Usage::in_event(&custom).map(|usage| usage.input_tokens));
+        if let EventKind::Spent(spent) = event.kind {
+            costs.extend(spent.model.map(|_| spent.usage.input_tokens));
         }
     }
-    assert_eq!(costs, [70]);
+    assert_eq!(costs, [70, 0]);
 }

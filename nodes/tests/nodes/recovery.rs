@@ -66,8 +66,8 @@ async fn a_retry_repeats_no_model_call_and_no_read() {
     let thread = thread(&shelf.agent(&model));
     assert!(thread.invoke(Chat::say("go")).await.unwrap_err().to_string().contains("overloaded"));
 
-    let chat = thread.retry().await.unwrap().done().unwrap();
-    assert_eq!((shelf.calls().len(), model.requests().len(), chat.usage.model_calls), (1, 4, 3));
+    thread.retry().await.unwrap().done().unwrap();
+    assert_eq!((shelf.calls().len(), model.requests().len(), thread.usage().await.unwrap().run.model_calls), (1, 4, 4));
 }
 
 #[tokio::test]

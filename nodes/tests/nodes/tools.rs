@@ -42,7 +42,7 @@ fn a_toolbox_refuses_what_a_provider_would() {
 fn a_search_ranks_names_above_descriptions() {
     let tools = [named("archive").with_description("Keeps an invoice."), named("send_invoice"), named("weather")];
     let tools = Toolbox::new(tools).unwrap();
-    let found: Vec<_> = tools.search(&[], &[], "Invoices").into_iter().map(Tool::name).collect();
+    let found: Vec<_> = tools.search(&[], &[], "Invoices").iter().map(|tool| tool.name().to_owned()).collect();
     assert_eq!(found, ["send_invoice", "archive"]);
 }
 

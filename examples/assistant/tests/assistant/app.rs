@@ -8,7 +8,7 @@ use jiff::tz::TimeZone;
 use serde::Deserialize;
 use sqlx::{AssertSqlSafe, Connection, PgConnection, SqliteConnection};
 use tempfile::TempDir;
-use throughline::nodes::Usage;
+use throughline::Usage;
 
 /// A Wednesday, four days before the clocks go forward.
 pub(crate) const NOW: &str = "2027-03-10T09:30:00-05:00";

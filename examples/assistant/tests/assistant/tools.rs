@@ -45,7 +45,7 @@ async fn a_change_repeated_under_its_key_happens_once_and_answers_the_same(app: 
         ("reopen_task", json!({ "id": 1 })),
         ("delete_task", json!({ "id": 1 })),
     ];
-    assert_eq!(tools.0.iter().filter(|tool| tool.effect() != Effect::Read).count(), changes.len());
+    assert_eq!(tools.0.tools().iter().filter(|tool| tool.effect() != Effect::Read).count(), changes.len());
     for (name, args) in changes {
         let (first, second) = tokio::join!(tools.call(name, name, args.clone()), tools.call(name, name, args.clone()));
         let first = first.unwrap();

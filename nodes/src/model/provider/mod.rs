@@ -24,6 +24,12 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Reasoning models can think for minutes before the first byte.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(600);
 
+const DEFAULT_MODELS: [(Provider, &str); 3] = [
+    (Provider::OpenAi, "gpt-6-luna"),
+    (Provider::Anthropic, "claude-haiku-5-5"),
+    (Provider::Gemini, "gemini-3.5-flash-lite"),
+];
+
 /// A model vendor, and the wire format named after it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -114,6 +120,8 @@ pub struct ProviderModel {
     provider: Provider,
     api: AdapterKind,
     model: String,
+    /// The model with its provider, as its replies and its usage are stored.
+    name: String,
     url: Url,
     key: Option<String>,
     /// The variable to suggest when the key is missing or refused.
@@ -136,6 +144,12 @@ impl ProviderModel {
             Some(variable) => Self { needs_key: true, ..hosted.with_key_from(variable) },
             None => hosted,
         })
+    }
+
+    /// A small, quick model of the first provider whose key is set: OpenAI, Anthropic or Gemini, in that order.
+    pub fn from_env() -> Result<Option<Self>, ProviderError> {
+        let with_key = DEFAULT_MODELS.iter().find(|(provider, _)| provider.key_from_env().is_some());
+        with_key.map(|(_, name)| Self::new(name)).transpose()
     }
 
     /// A model at another address, such as `http://127.0.0.1:8080/v1`. It has no key unless given one.
@@ -183,17 +197,13 @@ impl ProviderModel {
             provider,
             api,
             model: model.into(),
+            name: format!("{}::{model}", provider.prefix()),
             url,
             key: None,
             key_variable: None,
             needs_key: false,
             max_tokens: None,
         })
-    }
-
-    /// The name under which this model's replies are stored.
-    fn author(&self) -> String {
-        format!("{}::{}", self.provider.prefix(), self.model)
     }
 }
 
@@ -212,20 +222,23 @@ impl Model for ProviderModel {
         let mut options = ChatOptions::default().with_capture_raw_body(true).with_normalize_reasoning_content(true);
         options.max_tokens = self.max_tokens;
 
-        let author = self.author();
-        let chat = wire::encode(request, self.provider, &author);
+        let chat = wire::encode(request, self.provider, &self.name);
         let mut response = match self.client.exec_chat(target, chat, Some(&options)).await {
             Ok(response) => wire::decode(response).map_err(|body| self.unreadable(&body))?,
             Err(error) => wire::salvage(&error).ok_or_else(|| self.explain(error))?,
         };
-        response.reply.model = Some(author);
+        response.reply.model = Some(self.name.clone());
         Ok(response)
+    }
+
+    fn name(&self) -> &str {
+        &self.name
     }
 }
 
 impl fmt::Debug for ProviderModel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ProviderModel").field("model", &self.author()).field("server", &self.server()).finish()
+        f.debug_struct("ProviderModel").field("model", &self.name).field("server", &self.server()).finish()
     }
 }
 

@@ -13,7 +13,9 @@ pub(super) fn encode(request: &Request, provider: Provider, author: &str) -> Cha
     let mut call_ids = HashMap::new();
     for (position, message) in request.messages.iter().enumerate() {
         let (role, parts) = match message {
-            Message::User { content } => (ChatRole::User, vec![ContentPart::from_text(content)]),
+            Message::User { content } | Message::Note { content } | Message::Summary { content, .. } => {
+                (ChatRole::User, vec![ContentPart::from_text(content)])
+            }
             Message::Assistant(reply) => (ChatRole::Assistant, encode_reply(reply, position, author, &mut call_ids)),
             Message::Tool(result) => {
                 let id = call_ids.get(result.call_id.as_str()).unwrap_or(&result.call_id);

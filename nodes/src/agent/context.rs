@@ -1,0 +1,82 @@
+//! What an agent's model is sent.
+
+use throughline::Result;
+
+use super::Turn;
+use crate::conversation::{Window, bytes_for, fit, seen_by, size, stall, summary_of};
+use crate::{Message, Reply, Request, Response, Stop, call_model};
+
+/// How an agent keeps its requests within a number of tokens, which it estimates as one for three bytes of JSON.
+///
+/// Either way the request, the model's first words in answer to it and the latest results are sent, and the thread
+/// keeps every message. Results that are too large even alone are cut, and say so.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Context {
+    /// Leaves out the oldest messages.
+    Trim(usize),
+    /// Has the model summarise the older half whenever the limit is reached.
+    Summarise(usize),
+}
+
+impl Turn<'_> {
+    /// The conversation in view, with `added`, which the node is yet to append.
+    pub(super) fn window<'a>(&'a self, added: &'a [Message]) -> Window<'a> {
+        let turns = if let Context::Trim(_) = self.agent.context { self.agent.history_turns } else { usize::MAX };
+        Window::of(self.messages.iter().chain(added), turns)
+    }
+
+    /// The bytes that `request` has left for messages.
+    pub(super) fn room(&self, request: &Request) -> usize {
+        let (Context::Trim(tokens) | Context::Summarise(tokens)) = self.agent.context;
+        bytes_for(tokens).saturating_sub(size(request))
+    }
+
+    /// One round of an agent's loop. `request` has all but the conversation, and `added` gets any warning or summary.
+    pub(super) async fn ask_model(
+        &self,
+        key: &str,
+        mut request: Request,
+        added: &mut Vec<Message>,
+    ) -> Result<Result<Response, Stop>> {
+        let Turn { agent, ctx, .. } = *self;
+        let stall = stall(self.messages.iter().chain(&*added));
+        if stall.rounds >= agent.patience {
+            return Ok(Err(Stop::Stuck));
+        }
+        added.extend(stall.warning());
+        let room = self.room(&request);
+        if let Context::Summarise(_) = agent.context {
+            let summary = self.summary(key, &self.window(added), room).await?;
+            added.extend(summary);
+        }
+        let window = self.window(added);
+        let seen = window.messages.iter().filter_map(|message| seen_by(agent.name.as_deref(), message));
+        request.messages = fit(seen.collect(), room)?;
+        // Some providers take a last reply for the start of the next, and others refuse it.
+        if request.messages.last().is_some_and(|last| last.as_reply().is_some_and(Reply::is_answer)) {
+            request.messages.push(Message::note("It is your turn."));
+        }
+
+        let mut response = call_model(ctx, key, &*agent.model, request).await?;
+        let earlier = window.messages.iter().filter_map(|message| message.as_reply()).flat_map(Reply::tool_calls);
+        response.reply.settle_call_ids(self.messages.len() + added.len(), earlier);
+        response.reply.speaker = agent.name.clone();
+        Ok(Ok(response))
+    }
+
+    async fn summary(&self, key: &str, window: &Window<'_>, room: usize) -> Result<Option<Message>> {
+        if size(&window.messages) <= room {
+            return Ok(None);
+        }
+        let keeps = window.latest(room / 2);
+        let older = &window.messages[..window.messages.len() - keeps];
+        if older[window.head..].iter().all(|message| message.as_user().is_some()) && older.len() <= window.head + 1 {
+            return Ok(None);
+        }
+        let complete = |piece, request| async move {
+            call_model(self.ctx, &format!("{key}/summary/{piece}"), &*self.agent.model, request).await?.text()
+        };
+        summary_of(older, keeps, room, complete).await.map(Some)
+    }
+}

@@ -1,0 +1,78 @@
+//! Giving work to an agent, or a question to the person, and waiting for the answer.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use throughline::{Ctx, Error, ErrorKind, Result};
+use tracing::Instrument;
+
+use super::{Agent, Chat};
+use crate::{Effect, Invocation, Reply, Request, Stop, Tool, TypedCall, call_typed, spans};
+
+#[derive(Deserialize, JsonSchema)]
+struct Task {
+    /// What to do, with all that it takes: nothing else of this conversation is passed on.
+    task: String,
+}
+
+/// Ask the user a question, when you cannot go on without the answer.
+#[derive(Deserialize, JsonSchema)]
+struct Ask {
+    question: String,
+}
+
+impl Agent {
+    /// Runs this agent's [`react`](Self::react) graph on a conversation of its own, under `key`, and returns its answer.
+    ///
+    /// Its gates and questions pause the caller's thread, and what it uses counts against the caller's budgets too. An
+    /// agent that [stopped](Stop) early is an error, of the kind `OverBudget` if that was why.
+    pub async fn run(&self, ctx: &Ctx, key: &str, task: impl Into<String>) -> Result<String> {
+        self.run_as(ctx.node(), ctx, key, task.into()).await
+    }
+
+    /// Like [`run`](Self::run), for an answer of the type `T`. One that does not fit is repaired as by [`call_typed`].
+    pub async fn run_typed<T>(&self, ctx: &Ctx, key: &str, task: impl Into<String>) -> Result<T>
+    where
+        T: DeserializeOwned + JsonSchema + Send,
+    {
+        let task = task.into();
+        let answer = self.run(ctx, key, format!("{task}\n\n{}", TypedCall::<T>::instruction())).await?;
+        let request = Request::ask(self.system_prompt(""), task);
+        call_typed(ctx, key, &*self.model, request).starting_from(Reply::text(answer)).await
+    }
+
+    async fn run_as(&self, name: &str, ctx: &Ctx, key: &str, task: String) -> Result<String> {
+        let graph = self.react::<Chat>("agent").compile()?;
+        let chat =
+            ctx.call(key, &graph, Chat::say(task)).instrument(spans::agent(ctx, name, self.model.name())).await?;
+        match chat.plan.stopped {
+            Some(Stop::OverBudget(overrun)) => Err(Error::new(ErrorKind::OverBudget, "").caused_by(*overrun).into()),
+            Some(stop) => Err(stop.into()),
+            None => Ok(chat.reply().unwrap_or_default()),
+        }
+    }
+
+    /// Makes this agent a tool of another. Each call [`run`](Self::run)s it on a task, and returns its answer.
+    ///
+    /// The call itself needs no yes: this agent asks for its own. The tool has the greatest effect among this agent's
+    /// present tools, and never uses one with a greater effect that is added later.
+    pub fn as_tool(&self, name: &str, description: &str) -> Tool {
+        let effect = self.tools.snapshot().iter().map(Tool::effect).max().unwrap_or(Effect::Read);
+        let agent = Self { tools: self.tools.only(move |tool| tool.effect() <= effect), ..self.clone() };
+        let own_name = name.to_owned();
+        let run = move |Task { task }, call: Invocation| {
+            let (agent, name) = (agent.clone(), own_name.clone());
+            async move { agent.run_as(&name, call.ctx()?, "agent", task).await }
+        };
+        Tool::new(name, effect, run).with_description(description).delegating()
+    }
+}
+
+impl Tool {
+    /// The tool `ask_user`, which pauses the thread with the model's question as a string, and takes any JSON back.
+    pub fn ask_user() -> Self {
+        let ask =
+            async |Ask { question }, call: Invocation| call.ctx()?.ask::<serde_json::Value>("ask_user", question).await;
+        Self::new("ask_user", Effect::Read, ask)
+    }
+}

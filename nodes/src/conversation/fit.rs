@@ -1,0 +1,108 @@
+//! Keeping a request within a size.
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::Message;
+
+/// English prose has about four bytes to a token, and JSON and most other scripts fewer.
+const BYTES_IN_A_TOKEN: usize = 3;
+const LEFT_OUT: &str = "Earlier tool calls of this turn are left out here, for lack of room.";
+/// Enough for the note that something is left out, or that a result is cut.
+const NOTE_BYTES: usize = 160;
+
+pub(crate) fn bytes_for(tokens: usize) -> usize {
+    tokens.saturating_mul(BYTES_IN_A_TOKEN)
+}
+
+/// The length of the JSON.
+pub(crate) fn size(value: &impl Serialize) -> usize {
+    struct Count(usize);
+    impl std::io::Write for Count {
+        fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+            self.0 += bytes.len();
+            Ok(bytes.len())
+        }
+        fn flush(&mut self) -> std::io::Result<()> {
+            Ok(())
+        }
+    }
+    let mut count = Count(0);
+    serde_json::to_writer(&mut count, value).map_or(0, |()| count.0)
+}
+
+/// Drops the oldest turns, then the oldest rounds of this turn, and at last shortens the newest results.
+///
+/// A summary, the request, the first words of the reply to it, which tend to be the plan, and the latest round stay.
+/// Cuts fall before a message that is no tool's result, so a call and its result stay or go together.
+pub(crate) fn fit(mut messages: Vec<Message>, room: usize) -> Result<Vec<Message>, String> {
+    if size(&messages) <= room {
+        return Ok(messages);
+    }
+    let summary: Vec<_> =
+        messages.extract_if(..1.min(messages.len()), |it| matches!(it, Message::Summary { .. })).collect();
+    let is_request = |message: &Message| message.as_user().is_some();
+    if let Some(start) = earliest(&messages, room.saturating_sub(size(&summary)), is_request) {
+        return Ok(summary.into_iter().chain(messages.drain(start..)).collect());
+    }
+
+    let request = messages.iter().rposition(is_request);
+    let mut rounds = messages.split_off(request.map_or(0, |request| request + 1));
+    let mut kept: Vec<_> = summary.into_iter().chain(messages.pop()).collect();
+    let is_reply = |message: &Message| message.as_reply().is_some();
+    let plan = rounds.iter().find_map(Message::as_reply).map(|reply| reply.content()).filter(|it| !it.is_empty());
+    let plan = plan.map(Message::assistant);
+    let left = room.saturating_sub(size(&kept) + size(&plan) + NOTE_BYTES);
+    let start = earliest(&rounds, left, is_reply).or_else(|| rounds.iter().rposition(is_reply)).unwrap_or(0);
+    if rounds.drain(..start).any(|message| is_reply(&message)) {
+        kept.extend(plan.into_iter().chain([Message::note(LEFT_OUT)]));
+    }
+    kept.extend(rounds);
+    let excess = size(&kept).saturating_sub(room);
+    shorten(
+        kept.iter_mut().filter_map(|it| if let Message::Tool(result) = it { Some(&mut result.content) } else { None }),
+        excess,
+    );
+    match size(&kept) {
+        size if size <= room => Ok(kept),
+        size => Err(format!(
+            "the request alone takes about {} tokens, and the agent's context has room for {}",
+            size / BYTES_IN_A_TOKEN,
+            room / BYTES_IN_A_TOKEN
+        )),
+    }
+}
+
+/// The first message that `starts` accepts and from which on all fit.
+pub(super) fn earliest<M: Serialize>(messages: &[M], room: usize, starts: impl Fn(&M) -> bool) -> Option<usize> {
+    let mut total = 1;
+    let fitting = messages.iter().enumerate().rev().take_while(|(_, message)| {
+        total += size(message) + 1;
+        total <= room
+    });
+    fitting.filter(|(_, message)| starts(message)).map(|(index, _)| index).last()
+}
+
+/// Takes `excess` bytes off the largest of `contents`, so that small ones stay whole.
+pub(crate) fn shorten<'a>(contents: impl Iterator<Item = &'a mut Value>, excess: usize) {
+    if excess == 0 {
+        return;
+    }
+    let mut contents: Vec<_> = contents.map(|content| (size(content), content)).collect();
+    contents.sort_by_key(|(size, _)| *size);
+    let mut left = contents.iter().map(|(size, _)| size).sum::<usize>().saturating_sub(excess);
+    for (waiting, (whole, content)) in (1..=contents.len()).rev().zip(contents) {
+        if whole > (left / waiting).max(NOTE_BYTES) {
+            *content = shortened(content, left / waiting).into();
+        }
+        left = left.saturating_sub(size(content));
+    }
+}
+
+fn shortened(content: &Value, room: usize) -> String {
+    let text = content.as_str().map_or_else(|| content.to_string(), String::from);
+    let mut left = room.saturating_sub(NOTE_BYTES);
+    let fits = |character: &char| left.checked_sub(size(character) - 2).map(|rest| left = rest).is_some();
+    let start: String = text.chars().take_while(fits).collect();
+    format!("{start}\n[Cut for lack of room: this is the first {} of {} bytes.]", start.len(), text.len())
+}

@@ -1,0 +1,12 @@
+//! Which part of a conversation a model is sent, and whether the conversation is getting anywhere.
+
+mod fit;
+mod stall;
+mod summary;
+mod window;
+
+pub(crate) use self::fit::{bytes_for, fit, shorten, size};
+pub(crate) use self::stall::stall;
+pub use self::summary::summarise;
+pub(crate) use self::summary::summary_of;
+pub(crate) use self::window::{Window, seen_by};
