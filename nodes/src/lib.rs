@@ -36,6 +36,7 @@ mod agent;
 mod conversation;
 mod model;
 mod plan;
+mod printable;
 mod schema;
 mod spans;
 mod tool;
@@ -49,5 +50,6 @@ pub use model::{
 #[cfg(feature = "providers")]
 pub use model::{Provider, ProviderError, ProviderModel};
 pub use plan::{Action, ActionResult, Confirmation, Plan, PlanError, Proposal, Reference, Report, Reported, Stop};
+pub use printable::printable;
 pub use schemars::{self, JsonSchema};
 pub use tool::{Effect, Handler, Invocation, PendingCall, Tool, Toolbox, ToolboxError, tool_failed};

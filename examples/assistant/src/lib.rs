@@ -17,7 +17,6 @@ pub use self::assistant::{Assistant, Turn};
 pub use self::import::Imported;
 pub use self::rules::Rules;
 pub use self::store::Store;
-pub use self::text::printable;
 pub use self::time::Clock;
 
 /// Compiles the manual's examples for the nodes, here because this crate has the features that they need.

@@ -6,9 +6,10 @@ mod repl;
 use std::io::Write;
 use std::process::ExitCode;
 
-use assistant::{Assistant, Store, Turn, printable};
+use assistant::{Assistant, Store, Turn};
 use clap::Parser;
 use serde_json::json;
+use throughline::nodes::printable;
 use throughline::{Result, Usage};
 
 use crate::cli::{Cli, Command};

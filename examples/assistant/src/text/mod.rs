@@ -1,4 +1,4 @@
-//! People's text: its words, the form in which it is compared, and the form in which it is safe to print.
+//! People's text: its words, and the form in which it is compared.
 
 mod cursor;
 mod word;
@@ -34,12 +34,6 @@ pub(crate) fn one_line(text: &str) -> String {
     pieces.collect::<Vec<_>>().join(" ")
 }
 
-/// Replaces what could move a terminal's cursor or reorder its text. Line breaks and tabs stay.
-pub fn printable(text: &str) -> String {
-    let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.replace("\r\n", "\n").replace(|c: char| (c.is_control() && c != '\n' && c != '\t') || reorders(c), "\u{fffd}")
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -49,10 +43,5 @@ mod tests {
         assert!(mentions("Zoë O’Brien's 1:1", "ZOE o'brien"));
         assert!(!mentions("Meeting with Johnson", "John"));
         assert!(!mentions("Learn C#", "C++"));
-    }
-
-    #[test]
-    fn escape_sequences_do_not_survive_printing() {
-        assert_eq!(printable("a\x1b[2J\r\nb\rc\u{9b}\u{202e}"), "a\u{fffd}[2J\nb\u{fffd}c\u{fffd}\u{fffd}");
     }
 }
