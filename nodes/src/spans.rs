@@ -83,6 +83,31 @@ pub(crate) fn end_chat(span: Span, answered: &Result<Response>) {
     });
 }
 
+#[cfg(feature = "providers")]
+pub(crate) fn embeddings(model: &str) -> Span {
+    let (provider, model) = split(model);
+    info_span!(
+        "embeddings",
+        otel.name = format!("embeddings {model}"),
+        otel.kind = "client",
+        otel.status_code = Empty,
+        "error.type" = Empty,
+        gen_ai.operation.name = "embeddings",
+        gen_ai.provider.name = provider,
+        gen_ai.request.model = model,
+        gen_ai.embeddings.dimension.count = Empty,
+        gen_ai.usage.input_tokens = Empty,
+    )
+}
+
+/// Takes the length of a vector and the tokens read, or nothing if the call failed.
+#[cfg(feature = "providers")]
+pub(crate) fn end_embeddings(span: Span, answered: Option<(usize, Option<i32>)>) {
+    let Some((dimensions, input_tokens)) = answered else { return record_failure(&span, "_OTHER") };
+    span.record("gen_ai.embeddings.dimension.count", dimensions.cast_signed())
+        .record("gen_ai.usage.input_tokens", input_tokens);
+}
+
 pub(crate) fn tool(name: &str, call_id: &str, args: &Value) -> Span {
     let span = info_span!(
         "execute_tool",

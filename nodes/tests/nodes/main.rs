@@ -8,6 +8,8 @@ mod own_graph;
 mod planning;
 #[cfg(feature = "providers")]
 mod providers;
+#[cfg(feature = "providers")]
+mod providers_embeddings;
 mod recovery;
 mod shelf;
 mod tools;

@@ -1,6 +1,8 @@
 //! The HTTP client for hosted and local models.
 
+mod embed;
 mod error;
+mod retry;
 #[cfg(test)]
 mod tests;
 mod wire;
@@ -23,6 +25,7 @@ use super::{Model, Request, Response};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Reasoning models can think for minutes before the first byte.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(600);
+const RETRIES: usize = 3;
 
 const DEFAULT_MODELS: [(Provider, &str); 3] = [
     (Provider::OpenAi, "gpt-6-luna"),
@@ -128,6 +131,8 @@ pub struct ProviderModel {
     key_variable: Option<String>,
     needs_key: bool,
     max_tokens: Option<u32>,
+    timeout: Duration,
+    retries: usize,
 }
 
 impl ProviderModel {
@@ -179,6 +184,20 @@ impl ProviderModel {
         Self { max_tokens: Some(max_tokens), ..self }
     }
 
+    /// Sets how long the server may say nothing (ten minutes): before its answer, or between two pieces of a stream.
+    #[must_use]
+    pub fn with_timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// Sets how many times a call is repeated (3) after a failure that may pass, such as a rate limit.
+    ///
+    /// It waits as long as the server asks. If that is more than a minute, the call fails at once.
+    #[must_use]
+    pub fn with_retries(self, retries: usize) -> Self {
+        Self { retries, ..self }
+    }
+
     fn build(provider: Provider, api: AdapterKind, model: &str, base_url: &str) -> Result<Self, ProviderError> {
         let url = parse_base_url(base_url)?;
         // A redirect would carry `x-api-key` to the other host: reqwest strips only the standard headers.
@@ -203,29 +222,40 @@ impl ProviderModel {
             key_variable: None,
             needs_key: false,
             max_tokens: None,
+            timeout: REPLY_TIMEOUT,
+            retries: RETRIES,
         })
+    }
+
+    fn require_key(&self) -> Result<(), ProviderError> {
+        if self.needs_key && self.key.is_none() {
+            return Err(ProviderError::Setup(format!("the model `{}` {}", self.model, self.ask_for_key())));
+        }
+        Ok(())
+    }
+
+    fn target(&self, api: AdapterKind) -> ServiceTarget {
+        ServiceTarget {
+            endpoint: Endpoint::from_owned(self.url.as_str()),
+            // genai always sends the header, and servers that need no key ignore it.
+            auth: AuthData::from_single(self.key.as_deref().unwrap_or("none")),
+            model: ModelIden::new(api, self.model.as_str()),
+        }
     }
 }
 
 #[async_trait]
 impl Model for ProviderModel {
     async fn complete(&self, request: &Request) -> Result<Response> {
-        if self.needs_key && self.key.is_none() {
-            return Err(ProviderError::Setup(format!("the model `{}` {}", self.model, self.ask_for_key())).into());
-        }
-        let target = ServiceTarget {
-            endpoint: Endpoint::from_owned(self.url.as_str()),
-            // genai always sends the header, and servers that need no key ignore it.
-            auth: AuthData::from_single(self.key.as_deref().unwrap_or("none")),
-            model: ModelIden::new(self.api, self.model.as_str()),
-        };
+        self.require_key()?;
+        let target = self.target(self.api);
         let mut options = ChatOptions::default().with_capture_raw_body(true).with_normalize_reasoning_content(true);
         options.max_tokens = self.max_tokens;
 
         let chat = wire::encode(request, self.provider, &self.name);
         let mut response = match self.client.exec_chat(target, chat, Some(&options)).await {
-            Ok(response) => wire::decode(response).map_err(|body| self.unreadable(&body))?,
-            Err(error) => wire::salvage(&error).ok_or_else(|| self.explain(error))?,
+            Ok(response) => wire::decode(response).map_err(|body| self.unreadable(&body).error)?,
+            Err(error) => wire::salvage(&error).ok_or_else(|| self.explain(error).error)?,
         };
         response.reply.model = Some(self.name.clone());
         Ok(response)
