@@ -10,6 +10,7 @@
 //! | `encryption` | encryption at rest |
 //! | `nodes` | models, tools and the plan-confirm-execute nodes |
 //! | `providers` | `nodes`, with a client for OpenAI, Anthropic, Gemini and Ollama |
+//! | `terminal` | `nodes`, with a terminal for the REPL |
 //! | `conformance` | the test suite for a checkpointer of your own |
 
 #[cfg(any(feature = "sqlite", feature = "postgres", feature = "conformance"))]

@@ -37,12 +37,12 @@ mod conversation;
 mod model;
 mod plan;
 mod printable;
+mod repl;
 mod schema;
 mod spans;
 mod tool;
 
 pub use agent::{Agent, Chat, ChatUpdate, Confirm, Context, PlanState, Progress, Team, invoke_tool, names};
-pub use conversation::summarise;
 pub use model::{
     Embedder, Finish, InvalidOutput, Message, Model, ModelExt, Part, Price, Prompt, PromptError, Reply, Request,
     Response, ScriptedModel, Tokens, ToolCall, ToolResult, ToolSpec, TypedCall, call_model, call_typed,
@@ -51,5 +51,8 @@ pub use model::{
 pub use model::{Provider, ProviderError, ProviderModel};
 pub use plan::{Action, ActionResult, Confirmation, Plan, PlanError, Proposal, Reference, Report, Reported, Stop};
 pub use printable::printable;
+#[cfg(feature = "terminal")]
+pub use repl::Terminal;
+pub use repl::{CommandOutput, Output, Person, Repl, Turn};
 pub use schemars::{self, JsonSchema};
 pub use tool::{Effect, Handler, Invocation, PendingCall, Tool, Toolbox, ToolboxError, tool_failed};

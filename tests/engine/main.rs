@@ -1,5 +1,6 @@
 //! The engine and its checkpointers, through the public API.
 
+mod budgets;
 mod cancels;
 #[path = "../common/mod.rs"]
 mod common;

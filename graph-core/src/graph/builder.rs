@@ -34,6 +34,20 @@ impl<S: State> StateGraph<S> {
     }
 }
 
+impl<S: State> Graph<S> {
+    /// A graph of `node` alone that can run this one's threads, under the same budgets.
+    pub(crate) fn alone<Form: 'static>(
+        &self,
+        name: &str,
+        node: impl IntoNode<S, Arc<S>, (), Form>,
+    ) -> Result<Self, Error> {
+        let mut graph = StateGraph::new(&self.plan.name).add_node(name, node).add_edge(crate::START, name);
+        let (rules, own) = (&mut graph.draft.rules, &self.plan.rules);
+        (rules.migrations, rules.budgets) = (own.migrations.clone(), own.budgets.clone());
+        Ok(Self { plan: graph.compile()?.plan, ..self.clone() })
+    }
+}
+
 fn names(names: impl IntoIterator<Item = impl Into<Name>>) -> Vec<Name> {
     names.into_iter().map(Into::into).collect()
 }
@@ -285,7 +299,7 @@ impl<S: State, D: Send + Sync + 'static> StateGraph<S, D> {
         version: u32,
         migrate: impl Fn(&mut serde_json::Map<String, serde_json::Value>) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
-        self.draft.rules.migrations.push((version, Box::new(migrate)));
+        self.draft.rules.migrations.push((version, Arc::new(migrate)));
         self
     }
 

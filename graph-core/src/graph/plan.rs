@@ -39,7 +39,7 @@ pub(crate) struct Rules<S: State> {
     pub(crate) subscriptions: Vec<(Name, Subscription<S>)>,
 }
 
-pub(crate) type Migration = Box<dyn Fn(&mut serde_json::Map<String, serde_json::Value>) -> Result<()> + Send + Sync>;
+pub(crate) type Migration = Arc<dyn Fn(&mut serde_json::Map<String, serde_json::Value>) -> Result<()> + Send + Sync>;
 pub(crate) type Subscription<S> = Box<dyn Fn(&Json) -> serde_json::Result<Input<S>> + Send + Sync>;
 
 impl<S: State> Default for Rules<S> {

@@ -308,11 +308,15 @@ impl Image {
         self.memos.insert(path, Memo::Intent { number, origin, key, problem });
     }
 
+    pub(crate) fn drop_work(&mut self) {
+        self.root.clear();
+        (self.root.deadline, self.root.overdue) = (None, false);
+        self.forget(&Path::ROOT);
+    }
+
     fn finish(&mut self, end: End) {
         if end.is_final() {
-            self.root.clear();
-            (self.root.deadline, self.root.overdue) = (None, false);
-            self.forget(&Path::ROOT);
+            self.drop_work();
         }
         self.cancel.take_if(|cancel| end.is_final() || (*cancel == Cancel::Stop && !matches!(end, End::Paused)));
         self.stirred &= !matches!(end, End::Cancelled | End::Failed(_));

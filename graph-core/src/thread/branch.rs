@@ -1,7 +1,8 @@
 //! Forks, copies and rollbacks. Each starts a new incarnation, under which no earlier approval or id counts.
 
 use super::Thread;
-use crate::log::{End, Image, Record};
+use crate::error::error;
+use crate::log::{End, Image, Record, replay};
 use crate::storage::{Fence, Head};
 use crate::stored::Opened;
 use crate::{CheckpointId, Error, Name, Parent, State, ThreadState};
@@ -48,6 +49,28 @@ impl<S: State> Thread<S> {
             self.settle(self.rolled_back(opened, self.revive(checkpoint).await?, Some(checkpoint))?, None).await
         })
         .await
+    }
+
+    /// Rolls back to just before the latest run's input. Called again, it takes back the run before that.
+    ///
+    /// Work that the input had superseded stays dropped.
+    pub async fn undo(&self) -> Result<ThreadState<S>, Error> {
+        self.named(async {
+            let opened = self.open_with_mail().await?.unless_held()?;
+            let mut past = self.before_run(opened.book.image()).await?;
+            past.drop_work();
+            self.settle(self.rolled_back(opened, past, None)?, None).await
+        })
+        .await
+    }
+
+    /// The image from which the latest run started.
+    pub(super) async fn before_run(&self, present: &Image) -> Result<Image, Error> {
+        present.refuse_doubt()?;
+        let gone = || error!(UnknownCheckpoint, "its history does not reach back to before this run");
+        let base = present.run_after.ok_or_else(gone)?;
+        let segment = self.segment(Some(base.max(1))).await?.ok_or_else(gone)?;
+        if base == 0 { replay::first_snapshot(&segment.pages) } else { segment.image() }
     }
 
     pub(super) fn rolled_back(

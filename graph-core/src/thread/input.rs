@@ -5,7 +5,7 @@ use super::handle::Polling;
 use super::{Begun, IfBusy, Options, Thread};
 use crate::error::error;
 use crate::events::Sink;
-use crate::log::{Cancel, Image, Mail, Path, Queued, Record, Start, Write, replay};
+use crate::log::{Cancel, Image, Mail, Path, Queued, Record, Start, Write};
 use crate::machine::{Machine, NewerVersion, check_graph};
 use crate::state::codec;
 use crate::storage::{Head, busy};
@@ -78,8 +78,9 @@ impl<S: State> Thread<S> {
                 return Err(self.interrupt(&opened, cancelled).await.err().unwrap_or_else(busy));
             }
             IfBusy::RollBack if (!image.is_finished() && !image.is_blocked()) || *cancelled == Some(image.run) => {
-                base = image.run_after.ok_or_else(pruned)?;
-                self.as_before(opened, base).await?
+                let past = self.before_run(image).await?;
+                base = image.run_after.unwrap_or(base);
+                self.rolled_back(opened, past, None)?
             }
             IfBusy::Reject if opened.held => return Err(busy()),
             IfBusy::Reject if image.is_finished() && !image.queue.is_empty() => {
@@ -128,14 +129,6 @@ impl<S: State> Thread<S> {
         Record::Run(Start { key, after, base, reset, routes_cancel: self.graph.plan.rules.on_cancel.is_some() })
     }
 
-    /// The thread as it was after entry `base`, or before its first input.
-    async fn as_before(&self, opened: Opened, base: u64) -> Result<Opened, Error> {
-        opened.book.image().refuse_doubt()?;
-        let segment = self.segment(Some(base.max(1))).await?.ok_or_else(pruned)?;
-        let past = if base == 0 { replay::first_snapshot(&segment.pages)? } else { segment.image()? };
-        self.rolled_back(opened, past, None)
-    }
-
     pub(super) async fn start_queued(&self, mut opened: Opened, sink: Option<Sink>) -> Result<Begun<S>, Error> {
         let Queued { key, version, writes, metadata, deadline } = opened.book.image().queue[0].clone();
         let known = self.graph.plan.version();
@@ -156,8 +149,4 @@ impl<S: State> Thread<S> {
         opened.book.write(self.run_record(Some(key), (opened.head.sequence, opened.head.sequence), reset))?;
         self.claim(opened, machine, Options { metadata, ..Options::default() }, sink).await
     }
-}
-
-fn pruned() -> Error {
-    error!(UnknownCheckpoint, "its history does not reach back to before this run")
 }

@@ -8,6 +8,8 @@ mod handle;
 mod history;
 mod input;
 
+use std::sync::Arc;
+
 pub(crate) use begin::{Begun, Request};
 pub(crate) use call::Options;
 pub use call::{Attached, Call, Detached, IfBusy};
@@ -19,7 +21,7 @@ use crate::log::Image;
 use crate::machine::{Pending, evolved};
 use crate::state::codec;
 use crate::stored::view::{status, view};
-use crate::{Decision, Error, Graph, Input, Name, Outcome, State, Status, StoredThread, ThreadState};
+use crate::{Decision, Error, Graph, Input, IntoNode, Name, Outcome, State, Status, StoredThread, ThreadState};
 
 /// One durable conversation or job: a state, its history, and the run that may be under way on it.
 ///
@@ -72,6 +74,18 @@ impl<S: State> Thread<S> {
     /// ```
     pub fn start(&self, input: impl Into<Input<S>>) -> Call<S, Detached> {
         self.invoke(input).detach()
+    }
+
+    /// Like [`invoke`](Self::invoke), but the run is of `node` alone, as for upkeep that is no part of the graph.
+    ///
+    /// The graph cannot take such a run up again: if it pauses, fails or crashes, supersede it.
+    pub fn run_alone<Form: 'static>(
+        &self,
+        name: &str,
+        node: impl IntoNode<S, Arc<S>, (), Form>,
+        input: S::Update,
+    ) -> Result<Call<S>, Error> {
+        Ok(Self { graph: self.graph.alone(name, node)?, stored: self.stored.clone() }.invoke(Input::Update(input)))
     }
 
     /// Records a decision on the thread's pause, and runs on. Of any number of callers, one succeeds.

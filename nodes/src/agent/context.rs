@@ -1,8 +1,8 @@
 //! What an agent's model is sent.
 
-use throughline::Result;
+use throughline::{Node, Result};
 
-use super::Turn;
+use super::{Agent, PlanState, Progress, Turn, Work};
 use crate::conversation::{Window, bytes_for, fit, seen_by, size, stall, summary_of};
 use crate::{Message, Reply, Request, Response, Stop, call_model};
 
@@ -26,12 +26,6 @@ impl Turn<'_> {
         Window::of(self.messages.iter().chain(added), turns)
     }
 
-    /// The bytes that `request` has left for messages.
-    pub(super) fn room(&self, request: &Request) -> usize {
-        let (Context::Trim(tokens) | Context::Summarise(tokens)) = self.agent.context;
-        bytes_for(tokens).saturating_sub(size(request))
-    }
-
     /// One round of an agent's loop. `request` has all but the conversation, and `added` gets any warning or summary.
     pub(super) async fn ask_model(
         &self,
@@ -45,7 +39,7 @@ impl Turn<'_> {
             return Ok(Err(Stop::Stuck));
         }
         added.extend(stall.warning());
-        let room = self.room(&request);
+        let room = agent.room(&request);
         if let Context::Summarise(_) = agent.context {
             let summary = self.summary(key, &self.window(added), room).await?;
             added.extend(summary);
@@ -74,9 +68,31 @@ impl Turn<'_> {
         if older[window.head..].iter().all(|message| message.as_user().is_some()) && older.len() <= window.head + 1 {
             return Ok(None);
         }
-        let complete = |piece, request| async move {
-            call_model(self.ctx, &format!("{key}/summary/{piece}"), &*self.agent.model, request).await?.text()
-        };
-        summary_of(older, keeps, room, complete).await.map(Some)
+        let content = summary_of(self.ctx, key, &*self.agent.model, older, room).await?;
+        Ok(Some(Message::Summary { content, keeps }))
+    }
+}
+
+impl Agent {
+    /// The bytes that `request` has left for messages.
+    pub(super) fn room(&self, request: &Request) -> usize {
+        let (Context::Trim(tokens) | Context::Summarise(tokens)) = self.context;
+        bytes_for(tokens).saturating_sub(size(request))
+    }
+
+    /// A node that appends a [`Message::Summary`] of the whole conversation, which agents then send in its place.
+    pub fn compact<S: PlanState>(&self) -> impl Node<S> + use<S> {
+        self.node(Compact)
+    }
+}
+
+struct Compact;
+
+impl Work for Compact {
+    async fn run(&self, turn: Turn<'_>) -> Result<Progress> {
+        turn.require_message()?;
+        let (all, room) = (Window::of(turn.messages.iter(), usize::MAX).messages, turn.agent.room(&Request::default()));
+        let content = summary_of(turn.ctx, "compact", &*turn.agent.model, &all, room).await?;
+        Ok(Progress { messages: vec![Message::Summary { content, keeps: 0 }], plan: None })
     }
 }

@@ -177,6 +177,11 @@ impl Agent {
         Self { budget: self.budget.clone().and(budget), ..self }
     }
 
+    /// Its tools, which can be changed while it runs.
+    pub fn tools(&self) -> &Toolbox {
+        &self.tools
+    }
+
     /// All six nodes, wired and gated. It can be extended before it is compiled.
     pub fn graph<S: PlanState>(&self, name: &str) -> StateGraph<S> {
         use names::*;

@@ -3,7 +3,7 @@
 use throughline::{Cause, Result};
 
 use super::{Progress, Turn, Work};
-use crate::model::missing_results;
+use crate::model::{INTERRUPTED, missing_results};
 use crate::{Finish, Message, Part, Plan, Reply, Stop};
 
 /// The node that an agent's graph goes to when its budget is used up.
@@ -32,7 +32,7 @@ impl Turn<'_> {
 
     /// Results for the calls that an interrupted turn left without one.
     pub(super) fn unanswered(&self) -> Vec<Message> {
-        missing_results(&self.window(&[]).messages)
+        missing_results(&self.window(&[]).messages, INTERRUPTED)
     }
 
     pub(super) fn stop(&self, mut messages: Vec<Message>, stop: Stop) -> Progress {

@@ -48,8 +48,8 @@ async fn write(turn: Turn<'_>, report: &Report, plan: &mut Plan) -> Result<Reply
     // A request that offers no tools may not hold tool calls.
     let is_spoken = |it: &&Message| it.as_tool_result().is_none() && it.as_reply().is_none_or(Reply::is_answer);
     let dialogue = turn.window(&[]).messages.into_iter().filter(is_spoken).cloned();
-    request.messages = fit(dialogue.collect(), turn.room(&request) / 2)?;
-    request.messages.push(report.to_message(turn.room(&request)));
+    request.messages = fit(dialogue.collect(), turn.agent.room(&request) / 2)?;
+    request.messages.push(report.to_message(turn.agent.room(&request)));
     let Response { mut reply, finish, .. } = call_model(turn.ctx, "model", &*turn.agent.model, request).await?;
 
     // Nothing would answer them.

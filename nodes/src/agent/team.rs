@@ -98,6 +98,14 @@ impl Team {
         self.members.iter().map(|member| member.name.as_str())
     }
 
+    pub(crate) fn purposes(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.members.iter().map(|member| (member.name.as_str(), member.purpose.as_str()))
+    }
+
+    pub(crate) fn agents(&self) -> impl Iterator<Item = &Agent> {
+        self.members.iter().map(|member| &member.agent)
+    }
+
     /// The member whom `message` addresses with `@name`, in any letter case.
     pub fn addressee(&self, message: &str) -> Option<&str> {
         let text = message.trim_start().strip_prefix('@')?.to_lowercase();
@@ -169,7 +177,7 @@ impl Team {
         let mut request = Request::new(format!("Name who in this team should speak next: {}.{end}", json!(roster)), []);
         let window = turn.window(&[]).messages;
         let spoken = window.into_iter().filter(|it| it.as_tool_result().is_none()).filter_map(|it| seen_by(None, it));
-        request.messages = fit(spoken.collect(), turn.room(&request))?;
+        request.messages = fit(spoken.collect(), turn.agent.room(&request))?;
         let find = |chosen: &str| self.names().find(|name| name.to_lowercase() == chosen.trim().to_lowercase());
         let check = |chosen: &String| match find(chosen) {
             None if unanswered || !chosen.eq_ignore_ascii_case(NOBODY) => Err("name one of the team".into()),

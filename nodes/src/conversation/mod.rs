@@ -7,6 +7,5 @@ mod window;
 
 pub(crate) use self::fit::{bytes_for, fit, shorten, size};
 pub(crate) use self::stall::stall;
-pub use self::summary::summarise;
-pub(crate) use self::summary::summary_of;
+pub(crate) use self::summary::{line, summary_of};
 pub(crate) use self::window::{Window, seen_by};

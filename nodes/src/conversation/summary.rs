@@ -1,10 +1,11 @@
 //! Putting a summary in place of the older part of a conversation.
 
-use throughline::Result;
+use throughline::{Ctx, Result};
 
+use super::Window;
 use super::fit::earliest;
-use super::{Window, bytes_for};
-use crate::{Message, Part, Request};
+use crate::model::call_checked;
+use crate::{Message, Model, Part, Request, Response};
 
 const ROLE: &str = "\
 Summarise this conversation for the assistant who will carry it on without it. Keep the user's goals and \
@@ -23,43 +24,38 @@ impl Window<'_> {
     }
 }
 
-/// A [`Message::Summary`] of a whole conversation. Append it, and an agent sends it in place of what came before.
-///
-/// The conversation is read in pieces of about `context_tokens`. `complete` is given each piece's number and request,
-/// and returns the model's text: pass them to [`call_model`](crate::call_model) in a node.
-pub async fn summarise<F: Future<Output = Result<String>>>(
-    conversation: &[Message],
-    context_tokens: usize,
-    complete: impl FnMut(usize, Request) -> F,
-) -> Result<Message> {
-    summary_of(&Window::of(conversation.iter(), usize::MAX).messages, 0, bytes_for(context_tokens), complete).await
-}
-
-pub(crate) async fn summary_of<F: Future<Output = Result<String>>>(
+/// Reads `messages` in pieces that fit in `room`, each a recorded step under `key`.
+pub(crate) async fn summary_of(
+    ctx: &Ctx,
+    key: &str,
+    model: &dyn Model,
     messages: &[&Message],
-    keeps: usize,
     room: usize,
-    mut complete: impl FnMut(usize, Request) -> F,
-) -> Result<Message> {
-    let transcript = messages.iter().map(|message| line(message)).collect::<Vec<_>>().join("\n");
+) -> Result<String> {
+    // The rest of the room is for the summary so far. The model never saw more of a result than that either.
+    let piece_bytes = (room / 4 * 3).max(1);
+    let transcript = messages.iter().map(|message| line(message, piece_bytes)).collect::<Vec<_>>().join("\n");
     let (mut unread, mut summary, mut pieces) = (transcript.as_str(), String::new(), 0);
     while !unread.is_empty() {
-        // The rest of the room is for the summary so far.
-        let (piece, rest) = unread.split_at(unread.ceil_char_boundary((room / 4 * 3).max(1)));
+        let (piece, rest) = unread.split_at(unread.ceil_char_boundary(piece_bytes));
         (unread, pieces) = (rest, pieces + 1);
-        summary = complete(pieces, Request::ask(ROLE, format!("{summary}\n\n{piece}").trim_start()).quiet()).await?;
-        if summary.trim().is_empty() {
-            return Err("the model wrote an empty summary".into());
-        }
+        let request = Request::ask(ROLE, format!("{summary}\n\n{piece}").trim_start()).quiet();
+        let accept = |it: &Response| if it.text()?.trim().is_empty() { Err("the summary is empty".into()) } else { Ok(()) };
+        summary = call_checked(ctx, &format!("{key}/summary/{pieces}"), model, request, accept).await?.text()?;
     }
-    Ok(Message::Summary { content: format!("{HEADING}\n{summary}"), keeps })
+    Ok(format!("{HEADING}\n{summary}"))
 }
 
-fn line(message: &Message) -> String {
+/// A message as text, with up to `result_bytes` of a tool's result.
+pub(crate) fn line(message: &Message, result_bytes: usize) -> String {
     match message {
         Message::User { content } => format!("user: {content}"),
         Message::Note { content } | Message::Summary { content, .. } => format!("note: {content}"),
-        Message::Tool(result) => format!("result of {}: {}", result.name, result.content),
+        Message::Tool(result) => {
+            let content = result.content.to_string();
+            let (shown, rest) = content.split_at(content.floor_char_boundary(result_bytes));
+            format!("result of {}: {shown}{}", result.name, if rest.is_empty() { "" } else { "…" })
+        }
         Message::Assistant(reply) => {
             let parts = reply.parts.iter().filter_map(|part| match part {
                 Part::Text(text) => Some(text.clone()),

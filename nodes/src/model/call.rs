@@ -10,7 +10,18 @@ use crate::spans;
 ///
 /// The call counts against the run's budgets, and its text goes to the run's stream unless the request is
 /// [`quiet`](Request::quiet). Whatever the messages hold, the model is sent a result straight after each tool call.
-pub async fn call_model(ctx: &Ctx, key: &str, model: &dyn Model, mut request: Request) -> Result<Response> {
+pub async fn call_model(ctx: &Ctx, key: &str, model: &dyn Model, request: Request) -> Result<Response> {
+    call_checked(ctx, key, model, request, |_| Ok(())).await
+}
+
+/// A response that `accept` turns down is paid for but not recorded, so a retry of the node asks for another.
+pub(crate) async fn call_checked(
+    ctx: &Ctx,
+    key: &str,
+    model: &dyn Model,
+    mut request: Request,
+    accept: impl FnOnce(&Response) -> Result<()> + Send,
+) -> Result<Response> {
     ctx.step(key, |step| async move {
         let permit = step.permit_model_call(model.name(), model.has_price())?;
         request.messages = pairing::paired(request.messages);
@@ -26,7 +37,7 @@ pub async fn call_model(ctx: &Ctx, key: &str, model: &dyn Model, mut request: Re
         }
         let author = response.and_then(|response| response.reply.model.as_deref()).unwrap_or(model.name());
         permit.record(author, response.map_or(Usage::model_call(0, 0), |response| response.usage)).await?;
-        answered
+        answered.and_then(|response| accept(&response).map(|()| response))
     })
     .await
 }

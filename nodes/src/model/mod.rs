@@ -18,10 +18,11 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use throughline::Result;
 
+pub(crate) use self::call::call_checked;
 pub use self::call::call_model;
 pub use self::embedder::Embedder;
 pub use self::message::{Message, Part, Reply, ToolCall, ToolResult};
-pub(crate) use self::pairing::missing_results;
+pub(crate) use self::pairing::{INTERRUPTED, missing_results};
 pub use self::prompt::{Prompt, PromptError};
 #[cfg(feature = "providers")]
 pub use self::provider::{Provider, ProviderError, ProviderModel};

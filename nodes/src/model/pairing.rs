@@ -6,14 +6,15 @@ use serde_json::json;
 
 use super::{Message, Reply, ToolCall};
 
-const INTERRUPTED: &str = "the turn was interrupted before this call returned, so it may or may not have been made";
+pub(crate) const INTERRUPTED: &str =
+    "the turn was interrupted before this call returned, so it may or may not have been made";
 
 fn calls(message: &Message) -> impl Iterator<Item = &ToolCall> {
     message.as_reply().into_iter().flat_map(Reply::tool_calls)
 }
 
-fn interrupted(call: &ToolCall) -> Message {
-    call.fail(json!({ "failed": INTERRUPTED }))
+fn failure(call: &ToolCall, why: &str) -> Message {
+    call.fail(json!({ "failed": why }))
 }
 
 /// Each call in order, with the position of its result. Ids can recur, so a result is for the latest call before it.
@@ -30,12 +31,12 @@ fn matches<'a>(messages: impl Iterator<Item = &'a Message>) -> Vec<(&'a ToolCall
     matches
 }
 
-/// A result for each call that has none.
-pub(crate) fn missing_results(messages: &[&Message]) -> Vec<Message> {
+/// A failure for each call that has no result.
+pub(crate) fn missing_results(messages: &[&Message], why: &str) -> Vec<Message> {
     matches(messages.iter().copied())
         .into_iter()
         .filter(|(_, result)| result.is_none())
-        .map(|(call, _)| interrupted(call))
+        .map(|(call, _)| failure(call, why))
         .collect()
 }
 
@@ -47,7 +48,7 @@ pub(super) fn paired(messages: Vec<Message>) -> Vec<Message> {
     for position in 0..unplaced.len() {
         let Some(message) = unplaced[position].take_if(|message| message.as_tool_result().is_none()) else { continue };
         let answer = |(call, result): (_, Option<usize>)| {
-            result.and_then(|position| unplaced[position].take()).unwrap_or_else(|| interrupted(call))
+            result.and_then(|position| unplaced[position].take()).unwrap_or_else(|| failure(call, INTERRUPTED))
         };
         let answers: Vec<_> = calls(&message).zip(&mut results).map(answer).collect();
         paired.push(message);

@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use throughline::{Ctx, Result};
 
-use super::{Finish, Message, Model, Reply, Request, call_model};
+use super::{Finish, Message, Model, Reply, Request, Response, call_checked};
 use crate::schema;
 
 /// Providers want an object, so any other type is asked for in this field of one.
@@ -50,8 +50,11 @@ pub struct TypedCall<'a, T> {
     request: Request,
     checks: Vec<Check<'a, T>>,
     repairs: usize,
-    draft: Option<Reply>,
+    draft: Option<Draft<'a>>,
 }
+
+/// Makes the first attempt, with the messages that a repair needs to see.
+type Draft<'a> = BoxFuture<'a, Result<(Vec<Message>, Reply)>>;
 
 type Check<'a, T> = Box<dyn Fn(&T) -> Result<(), String> + Send + Sync + 'a>;
 
@@ -73,13 +76,13 @@ impl<'a, T: DeserializeOwned + JsonSchema> TypedCall<'a, T> {
         self
     }
 
-    /// Sets how many times a reply is sent back (2). After that the call fails with [`InvalidOutput`].
+    /// Sets how many times a reply is sent back (2). After that the call fails with [`InvalidOutput`], and each retry
+    /// of the node makes one more attempt.
     pub fn repairs(self, repairs: usize) -> Self {
         Self { repairs, ..self }
     }
 
-    /// Takes a reply that has been written already as the first attempt.
-    pub(crate) fn starting_from(self, draft: Reply) -> Self {
+    pub(crate) fn starting_from(self, draft: Draft<'a>) -> Self {
         Self { draft: Some(draft), ..self }
     }
 
@@ -95,23 +98,32 @@ impl<'a, T: DeserializeOwned + JsonSchema> TypedCall<'a, T> {
         request.system = format!("{}\n\n{}", request.system, Self::instruction()).trim_start().into();
         (request.schema, request.tools) = (Some(shape.schema.clone()), Vec::new());
 
+        let read = |response: &Response| {
+            if response.finish != Finish::Complete {
+                return Err("it was cut off, so write less".to_owned());
+            }
+            let value = shape.read::<T>(&response.reply.content(), &validator)?;
+            checks.iter().try_for_each(|check| check(&value)).map(|()| value)
+        };
+
         let mut attempts = 0;
         loop {
             attempts += 1;
+            let gives_up = |problem| InvalidOutput { attempts, problem }.into();
+            let accept = |it: &Response| if attempts > repairs { read(it).map(drop).map_err(gives_up) } else { Ok(()) };
             let response = match draft.take() {
-                Some(reply) => reply.into(),
-                None => call_model(ctx, &format!("{key}/{attempts}"), model, request.clone().quiet()).await?,
+                Some(draft) => {
+                    let reply;
+                    (request.messages, reply) = draft.await?;
+                    reply.into()
+                }
+                None => call_checked(ctx, &format!("{key}/{attempts}"), model, request.clone().quiet(), accept).await?,
             };
-            let text = response.reply.content();
-            let read = match response.finish {
-                Finish::Complete => shape.read::<T>(&text, &validator),
-                _ => Err("it was cut off, so write less".into()),
-            };
-            match read.and_then(|value| checks.iter().try_for_each(|check| check(&value)).map(|()| value)) {
+            match read(&response) {
                 Ok(value) => return Ok(value),
-                Err(problem) if attempts > repairs => return Err(InvalidOutput { attempts, problem }.into()),
+                Err(problem) if attempts > repairs => return Err(gives_up(problem)),
                 Err(problem) => request.messages.extend([
-                    Message::assistant(text),
+                    Message::assistant(response.reply.content()),
                     Message::note(format!("That answer is not valid: {problem}. Send the whole JSON object again.")),
                 ]),
             }

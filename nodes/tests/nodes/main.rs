@@ -3,13 +3,18 @@
 extern crate throughline_core as throughline;
 
 mod approval;
+mod context;
 mod execution;
+mod models;
 mod own_graph;
 mod planning;
 #[cfg(feature = "providers")]
 mod providers;
 #[cfg(feature = "providers")]
 mod providers_embeddings;
+mod react;
 mod recovery;
+mod repl;
 mod shelf;
+mod teams;
 mod tools;

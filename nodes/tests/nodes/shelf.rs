@@ -126,6 +126,10 @@ pub(crate) fn thread(agent: &Agent) -> Thread<Chat> {
     agent.graph::<Chat>("test").compile().unwrap().with_checkpointer(Memory::new()).thread("t")
 }
 
+pub(crate) fn react(agent: &Agent) -> Thread<Chat> {
+    agent.react::<Chat>("test").compile().unwrap().with_checkpointer(Memory::new()).thread("t")
+}
+
 pub(crate) async fn finish(agent: &Agent) -> Chat {
     thread(agent).invoke(Chat::say("go")).await.unwrap().done().expect("the turn paused")
 }
