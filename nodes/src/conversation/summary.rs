@@ -40,7 +40,8 @@ pub(crate) async fn summary_of(
         let (piece, rest) = unread.split_at(unread.ceil_char_boundary(piece_bytes));
         (unread, pieces) = (rest, pieces + 1);
         let request = Request::ask(ROLE, format!("{summary}\n\n{piece}").trim_start()).quiet();
-        let accept = |it: &Response| if it.text()?.trim().is_empty() { Err("the summary is empty".into()) } else { Ok(()) };
+        let accept =
+            |it: &Response| if it.text()?.trim().is_empty() { Err("the summary is empty".into()) } else { Ok(()) };
         summary = call_checked(ctx, &format!("{key}/summary/{pieces}"), model, request, accept).await?.text()?;
     }
     Ok(format!("{HEADING}\n{summary}"))

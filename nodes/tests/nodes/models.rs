@@ -4,8 +4,8 @@ use std::sync::Mutex;
 
 use async_trait::async_trait;
 use serde_json::json;
-use throughline::prelude::*;
 use throughline::Cost;
+use throughline::prelude::*;
 use throughline_nodes::*;
 
 use crate::shelf::{Shelf, react};
@@ -152,7 +152,10 @@ async fn an_agents_typed_answer_costs_a_further_call_only_if_it_needs_repair() {
         let graph = StateGraph::<Chat>::new("rate").add_node("rate", node).add_edge(START, "rate").compile().unwrap();
         graph.with_checkpointer(Memory::new()).thread("t").invoke(Chat::default()).await.unwrap();
         assert_eq!(model.remaining(), usize::from(first.is_object()));
-        assert!(json!(model.requests().last()).to_string().contains("a fine tea"), "a repair sees what the tools found");
+        assert!(
+            json!(model.requests().last()).to_string().contains("a fine tea"),
+            "a repair sees what the tools found"
+        );
     }
 }
 
