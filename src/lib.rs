@@ -11,6 +11,8 @@
 //! | `nodes` | models, tools and the plan-confirm-execute nodes |
 //! | `providers` | `nodes`, with a client for OpenAI, Anthropic, Gemini and Ollama |
 //! | `terminal` | `nodes`, with a terminal for the REPL |
+//! | `http` | `nodes`, with an HTTP node and tools |
+//! | `mcp` | `nodes`, with MCP servers as tools |
 //! | `conformance` | the test suite for a checkpointer of your own |
 
 #[cfg(any(feature = "sqlite", feature = "postgres", feature = "conformance"))]

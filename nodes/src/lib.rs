@@ -34,15 +34,25 @@ extern crate throughline_core as throughline;
 
 mod agent;
 mod conversation;
+#[cfg(feature = "http")]
+mod http;
+#[cfg(feature = "mcp")]
+mod mcp;
 mod model;
 mod plan;
 mod printable;
+#[cfg(any(feature = "http", feature = "mcp"))]
+mod remote;
 mod repl;
 mod schema;
 mod spans;
 mod tool;
 
 pub use agent::{Agent, Chat, ChatUpdate, Confirm, Context, PlanState, Progress, Team, invoke_tool, names};
+#[cfg(feature = "http")]
+pub use http::{Host, Http, HttpError, HttpRequest, HttpResponse};
+#[cfg(feature = "mcp")]
+pub use mcp::{McpConnection, McpError, McpServer, Trust};
 pub use model::{
     Embedder, Finish, InvalidOutput, Message, Model, ModelExt, Part, Price, Prompt, PromptError, Reply, Request,
     Response, ScriptedModel, Tokens, ToolCall, ToolResult, ToolSpec, TypedCall, call_model, call_typed,

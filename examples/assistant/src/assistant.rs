@@ -3,11 +3,12 @@
 use std::time::{Duration, Instant};
 
 use serde::Deserialize;
-use throughline::nodes::{Agent, Chat, Confirm, Confirmation, Effect, Message, Model, Tool, Toolbox, names};
+use throughline::nodes::{Agent, Chat, Confirm, Confirmation, Effect, Message, Model, Proposal, Tool, Toolbox, names};
 use throughline::prelude::*;
 use throughline::{BoxError, Call, Error, Pause, ThreadState, Usage};
 
 use crate::answer::Answer;
+use crate::doubt::{self, Verdict};
 use crate::store::{LEASE, Store};
 
 const POLL: Duration = Duration::from_millis(100);
@@ -45,8 +46,11 @@ impl Turn {
         self.reply = [&self.reply, text].join("\n").trim().into();
     }
 
-    fn ask(&mut self, pause: &Pause) -> Result<()> {
-        self.say(&format!("{}\nAnswer yes or no.", confirmation(pause)?));
+    fn ask(&mut self, pause: &Pause, chat: &Chat) -> Result<()> {
+        match doubt::question(pause, chat) {
+            Some(question) => self.say(&question),
+            None => self.say(&format!("{}\nAnswer yes or no.", confirmation(pause)?)),
+        }
         self.pause = Some(pause.id().to_string());
         Ok(())
     }
@@ -65,11 +69,16 @@ impl Assistant {
         Ok(Self { thread: graph.thread(thread.to_owned()), tools })
     }
 
-    /// The question that waits for a yes or a no, if there is one.
+    /// Its tools, to which more can be added.
+    pub fn tools(&self) -> &Toolbox {
+        &self.tools
+    }
+
+    /// The question that waits for an answer, if there is one.
     pub async fn waiting(&self) -> Result<Option<Turn>> {
-        let Some(pause) = self.look().await?.and_then(|state| state.pause) else { return Ok(None) };
+        let Some(ThreadState { pause: Some(pause), values, .. }) = self.look().await? else { return Ok(None) };
         let mut turn = Turn::default();
-        turn.ask(&pause)?;
+        turn.ask(&pause, &values)?;
         Ok(Some(turn))
     }
 
@@ -106,6 +115,10 @@ impl Assistant {
         if crashed {
             state = self.recover(turn).await?;
         }
+        if let Some(pause) = state.pause.as_ref().filter(|pause| !pause.doubts().is_empty()) {
+            let was_seen = named.or(open.as_deref()) == Some(pause.id());
+            return self.settle(Verdict::in_message(message).filter(|_| was_seen), pause, &state.values, turn).await;
+        }
 
         let Some(answer) = answer else {
             if named.is_some_and(|id| state.pause.as_ref().is_none_or(|pause| **pause.id() != *id)) {
@@ -114,13 +127,42 @@ impl Assistant {
             return self.request(message, &state, turn).await;
         };
         let decision = match (named.or(open.as_deref()), answer, &state.pause) {
-            (Some(id), Answer::Yes, _) => Decision::approve(id),
+            (Some(id), Answer::Yes, pause) => {
+                let asked = pause.as_ref().map(confirmation).transpose()?;
+                self.require_tools(asked.into_iter().flat_map(|asked| asked.actions))?;
+                Decision::approve(id)
+            }
             (Some(id), Answer::No, _) => Decision::reject(id, "you said no"),
-            (None, _, Some(unseen)) if crashed => return turn.ask(unseen),
+            (None, _, Some(unseen)) if crashed => return turn.ask(unseen, &state.values),
             (None, Answer::Yes, None) if crashed && state.status == Status::Done => return Ok(()),
             (None, ..) => return Err(format!("{NOTHING_WAITING} on the thread `{}`", self.thread.id()).into()),
         };
         self.tell(follow(self.thread.resume(decision), turn).await, turn).await
+    }
+
+    /// Nothing else can happen on a thread until the person has said what came of a change in doubt.
+    async fn settle(&self, verdict: Option<Verdict>, pause: &Pause, chat: &Chat, turn: &mut Turn) -> Result<()> {
+        let first = &pause.doubts()[0];
+        let decision = match verdict {
+            None => {
+                turn.say("I have not acted on your message, because this comes first.");
+                return turn.ask(pause, chat);
+            }
+            Some(Verdict::Skip) => {
+                turn.say(&doubt::skip(&self.thread, pause, chat).await.map_err(|error| self.explain(error))?);
+                return Ok(());
+            }
+            Some(Verdict::Done) => Decision::happened(&first.id, "the user checked, and says that it was done"),
+            Some(Verdict::Retry) => Decision::did_not_happen(&first.id),
+        };
+        self.require_tools(doubt::action(first, chat))?;
+        self.tell(follow(self.thread.resume(decision), turn).await, turn).await
+    }
+
+    /// An answer is spent once, and would be wasted on a tool that this process lacks.
+    fn require_tools(&self, actions: impl IntoIterator<Item = Proposal>) -> Result<()> {
+        let Some(lacking) = actions.into_iter().find(|it| self.tools.get(&it.tool).is_none()) else { return Ok(()) };
+        Err(format!("there is no tool `{}` now: give the same --mcp options as before", lacking.tool).into())
     }
 
     /// Whether the last reply was the model's own question, to which a yes or a no is an ordinary message.
@@ -160,6 +202,7 @@ impl Assistant {
             Ok(Outcome::Done(chat)) => {
                 turn.say(&format!("I finished the turn that was interrupted:\n{}", chat.reply().unwrap_or_default()));
             }
+            Ok(Outcome::Paused(paused)) if !paused.doubts().is_empty() => {}
             Ok(_) => turn.say("The last turn was interrupted before I could ask you about it."),
             Err(error) if error.kind() == ErrorKind::Failed => {}
             Err(error) => return Err(self.explain(error)),
@@ -194,7 +237,7 @@ impl Assistant {
 
     async fn tell(&self, outcome: Result<Outcome<Chat>, Error>, turn: &mut Turn) -> Result<()> {
         match outcome {
-            Ok(Outcome::Paused(paused)) => turn.ask(&paused)?,
+            Ok(Outcome::Paused(paused)) => turn.ask(&paused, paused.state())?,
             Ok(Outcome::Done(chat)) => turn.say(&chat.reply().unwrap_or_default()),
             Ok(other) => return Err(format!("the turn was {} before it finished", other.status()).into()),
             Err(error) => {

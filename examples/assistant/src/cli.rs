@@ -10,6 +10,8 @@ use jiff::tz::TimeZone;
 use throughline::Result;
 use throughline::nodes::{Model, ProviderModel};
 
+use crate::mcp::Mcp;
+
 /// The only key that is sent to a `--base-url`. A provider's own key may be set for some other program.
 const BASE_URL_KEY: &str = "ASSISTANT_API_KEY";
 
@@ -33,6 +35,9 @@ pub(crate) struct Cli {
     /// An OpenAI-compatible server for the model. Its key, if any, is read from ASSISTANT_API_KEY
     #[arg(long, value_name = "URL", requires = "model")]
     base_url: Option<String>,
+
+    #[command(flatten)]
+    pub(crate) mcp: Mcp,
 
     /// Use this RFC 3339 time as the present
     #[arg(long, global = true, value_name = "TIME", value_parser = present)]
@@ -83,6 +88,9 @@ impl Cli {
             (None, _) => ProviderModel::from_env()?,
         };
         let Some(model) = provided else {
+            if self.mcp.is_used() {
+                return Err("the rule-based planner cannot use an MCP server's tools: set a key or give --model".into());
+            }
             eprintln!("No provider key or --model: using the built-in rule-based planner.");
             return Ok(Arc::new(Rules::new(clock.clone())));
         };

@@ -4,6 +4,7 @@ mod answer;
 mod assistant;
 mod db;
 mod demo;
+mod doubt;
 mod import;
 mod rules;
 mod schema;
@@ -21,6 +22,7 @@ pub use self::time::Clock;
 
 /// Compiles the manual's examples for the nodes, here because this crate has the features that they need.
 #[cfg(doctest)]
+#[doc = include_str!("../../../docs/mcp-and-http.md")]
 #[doc = include_str!("../../../docs/models-and-tools.md")]
 #[doc = include_str!("../../../docs/plan-confirm-execute.md")]
 mod manual {}

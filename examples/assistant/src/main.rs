@@ -1,6 +1,7 @@
 //! The `assistant` command.
 
 mod cli;
+mod mcp;
 mod repl;
 
 use std::io::Write;
@@ -32,6 +33,7 @@ async fn run(cli: &Cli) -> Result<ExitCode> {
         None => Some(cli.model(&clock)?),
     };
     let store = Store::open(&cli.db, clock).await?;
+    let mut servers = Vec::new();
     let work = async {
         if let Some(Command::Import { files }) = &cli.command {
             let imported = store.import(files).await?;
@@ -43,12 +45,16 @@ async fn run(cli: &Cli) -> Result<ExitCode> {
             return show(cli, Turn::saying(store.load_demo().await?)).map(|()| ExitCode::SUCCESS);
         };
         let assistant = Assistant::new(&store, model, store.tools(), &cli.thread)?;
+        cli.mcp.connect(assistant.tools(), &mut servers).await?;
         if cli.message.is_empty() {
             return repl::run(cli, &assistant).await;
         }
         show(cli, assistant.turn(&cli.message.join(" "), cli.pause.as_deref()).await?).map(|()| ExitCode::SUCCESS)
     };
     let result = work.await;
+    for server in servers {
+        server.close().await;
+    }
     store.close().await;
     result
 }

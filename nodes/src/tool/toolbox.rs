@@ -10,9 +10,6 @@ use serde_json::Value;
 
 use super::{Effect, PendingCall, Tool};
 
-/// The longest name that every provider accepts.
-const MAX_NAME_LEN: usize = 64;
-
 /// Tools with distinct names.
 ///
 /// Clones and views share the tools, so a change through any of them reaches a running agent at its next node.
@@ -36,7 +33,7 @@ pub enum ToolboxError {
     #[error("two tools are named `{0}`")]
     Duplicate(String),
     /// Providers would refuse this name.
-    #[error("the tool name {0:?} must be 1 to {MAX_NAME_LEN} letters, digits, `_` or `-`")]
+    #[error("the tool name {0:?} must be 1 to {max} letters, digits, `_` or `-`", max = Toolbox::MAX_NAME_LEN)]
     InvalidName(String),
     /// This tool's arguments are not a JSON object.
     #[error("the tool `{0}` must take a struct with named fields; for no arguments, write `struct Args {{}}`")]
@@ -44,6 +41,9 @@ pub enum ToolboxError {
 }
 
 impl Toolbox {
+    /// The longest name that every provider accepts.
+    pub(crate) const MAX_NAME_LEN: usize = 64;
+
     /// Checks the tools and collects them.
     pub fn new(tools: impl IntoIterator<Item = Tool>) -> Result<Self, ToolboxError> {
         let toolbox = Self::default();
@@ -153,7 +153,7 @@ impl fmt::Debug for Toolbox {
 fn checked_name(tool: &Tool) -> Result<String, ToolboxError> {
     let name = tool.name().to_owned();
     let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
-    if !plain || !(1..=MAX_NAME_LEN).contains(&name.len()) {
+    if !plain || !(1..=Toolbox::MAX_NAME_LEN).contains(&name.len()) {
         return Err(ToolboxError::InvalidName(name));
     }
     if tool.spec().parameters.get("type").is_some_and(|kind| kind != "object") {

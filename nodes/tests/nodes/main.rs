@@ -5,6 +5,10 @@ extern crate throughline_core as throughline;
 mod approval;
 mod context;
 mod execution;
+#[cfg(feature = "http")]
+mod http;
+#[cfg(feature = "mcp")]
+mod mcp;
 mod models;
 mod own_graph;
 mod planning;

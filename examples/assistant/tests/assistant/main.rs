@@ -23,6 +23,7 @@ mod errors;
 mod flows;
 mod grammar;
 mod import;
+mod mcp;
 mod over_http;
 mod processes;
 mod provider;
