@@ -13,6 +13,7 @@
 //! | `terminal` | `nodes`, with a terminal for the REPL |
 //! | `http` | `nodes`, with an HTTP node and tools |
 //! | `mcp` | `nodes`, with MCP servers as tools |
+//! | `server` | `nodes`, with an HTTP server for LangGraph's clients, and the inspector |
 //! | `conformance` | the test suite for a checkpointer of your own |
 
 #[cfg(any(feature = "sqlite", feature = "postgres", feature = "conformance"))]
@@ -20,6 +21,8 @@ pub use throughline_checkpoint as checkpoint;
 pub use throughline_core::*;
 #[cfg(feature = "nodes")]
 pub use throughline_nodes as nodes;
+#[cfg(feature = "server")]
+pub use throughline_server as server;
 
 /// What most programs need.
 pub mod prelude {
