@@ -10,6 +10,7 @@
 //! | `encryption` | encryption at rest |
 //! | `nodes` | models, tools and the plan-confirm-execute nodes |
 //! | `providers` | `nodes`, with a client for OpenAI, Anthropic, Gemini and Ollama |
+//! | `evals` | `nodes`, with data sets, scorers and baselines, and recorded model calls |
 //! | `terminal` | `nodes`, with a terminal for the REPL |
 //! | `http` | `nodes`, with an HTTP node and tools |
 //! | `mcp` | `nodes`, with MCP servers as tools |

@@ -34,6 +34,8 @@ extern crate throughline_core as throughline;
 
 mod agent;
 mod conversation;
+#[cfg(feature = "evals")]
+pub mod eval;
 #[cfg(feature = "http")]
 mod http;
 #[cfg(feature = "mcp")]

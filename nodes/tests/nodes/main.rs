@@ -4,6 +4,8 @@ extern crate throughline_core as throughline;
 
 mod approval;
 mod context;
+#[cfg(feature = "evals")]
+mod evals;
 mod execution;
 #[cfg(feature = "http")]
 mod http;
@@ -17,6 +19,8 @@ mod providers;
 #[cfg(feature = "providers")]
 mod providers_embeddings;
 mod react;
+#[cfg(feature = "evals")]
+mod recording;
 mod recovery;
 mod repl;
 mod shelf;
