@@ -59,13 +59,8 @@ impl Turn {
 impl Assistant {
     /// The conversation `thread` in `store`. Plain writes go through, and destructive ones wait for a yes.
     pub fn new(store: &Store, model: impl Model, tools: Vec<Tool>, thread: &str) -> Result<Self> {
-        let clock = store.desk.clock.clone();
         let tools = Toolbox::new(tools)?;
-        let agent = Agent::new(model, tools.clone()).confirm(Confirm::Destructive).instructions_with(move || {
-            let now = clock.now().strftime("%A %Y-%m-%d %H:%M (%:Q)").to_string();
-            format!("You manage the user's calendar, tasks and mail. It is {now}.")
-        });
-        let graph = agent.graph::<Chat>("assistant").compile()?.with_checkpointer(store.storage.clone());
+        let graph = graph(store, model, tools.clone())?;
         Ok(Self { thread: graph.thread(thread.to_owned()), tools })
     }
 
@@ -270,6 +265,16 @@ impl Assistant {
         format!("that pause is stale: the thread `{}` is not waiting on it, and nothing was done", self.thread.id())
             .into()
     }
+}
+
+/// The graph of every turn, which is also what an eval measures.
+pub(crate) fn graph(store: &Store, model: impl Model, tools: Toolbox) -> Result<Graph<Chat>> {
+    let clock = store.desk.clock.clone();
+    let agent = Agent::new(model, tools).confirm(Confirm::Destructive).instructions_with(move || {
+        let now = clock.now().strftime("%A %Y-%m-%d %H:%M (%:Q)").to_string();
+        format!("You manage the user's calendar, tasks and mail. It is {now}.")
+    });
+    Ok(agent.graph::<Chat>("assistant").compile()?.with_checkpointer(store.storage.clone()))
 }
 
 /// Runs a call, adding its nodes and its cost to the turn.

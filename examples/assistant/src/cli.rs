@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use assistant::{Clock, Rules};
+use assistant::{Clock, Evaluation, Rules};
 use clap::{Parser, Subcommand};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -29,11 +29,11 @@ pub(crate) struct Cli {
     pub(crate) thread: String,
 
     /// A model: gpt-…, claude-…, gemini-…, or one of Ollama's. Without it, a provider's key chooses
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, global = true, value_name = "NAME")]
     model: Option<String>,
 
     /// An OpenAI-compatible server for the model. Its key, if any, is read from ASSISTANT_API_KEY
-    #[arg(long, value_name = "URL", requires = "model")]
+    #[arg(long, global = true, value_name = "URL", requires = "model")]
     base_url: Option<String>,
 
     #[command(flatten)]
@@ -41,7 +41,7 @@ pub(crate) struct Cli {
 
     /// Use this RFC 3339 time as the present
     #[arg(long, global = true, value_name = "TIME", value_parser = present)]
-    now: Option<Timestamp>,
+    pub(crate) now: Option<Timestamp>,
 
     /// Act only if this pause is the one that is waiting
     #[arg(long, value_name = "ID", requires = "message")]
@@ -62,6 +62,8 @@ pub(crate) struct Cli {
 pub(crate) enum Command {
     /// Load a small fictional sample, dated from today
     Demo,
+    /// Score labelled requests, each on a sample of its own. Your database is not opened
+    Eval(Evaluation),
     /// Load events, to-dos and mail from exported files. Importing twice adds nothing
     Import {
         /// .ics, .eml and mbox files, or folders of them

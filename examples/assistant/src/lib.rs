@@ -5,6 +5,7 @@ mod assistant;
 mod db;
 mod demo;
 mod doubt;
+mod eval;
 mod import;
 mod rules;
 mod schema;
@@ -15,6 +16,7 @@ mod time;
 mod tools;
 
 pub use self::assistant::{Assistant, Turn};
+pub use self::eval::Evaluation;
 pub use self::import::Imported;
 pub use self::rules::Rules;
 pub use self::store::Store;
@@ -22,6 +24,7 @@ pub use self::time::Clock;
 
 /// Compiles the manual's examples for the nodes, here because this crate has the features that they need.
 #[cfg(doctest)]
+#[doc = include_str!("../../../docs/evals.md")]
 #[doc = include_str!("../../../docs/mcp-and-http.md")]
 #[doc = include_str!("../../../docs/models-and-tools.md")]
 #[doc = include_str!("../../../docs/plan-confirm-execute.md")]

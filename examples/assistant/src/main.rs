@@ -27,6 +27,9 @@ async fn main() -> ExitCode {
 }
 
 async fn run(cli: &Cli) -> Result<ExitCode> {
+    if let Some(Command::Eval(evaluation)) = &cli.command {
+        return evaluation.run(cli.now, cli.json, |clock| cli.model(clock)).await;
+    }
     let clock = cli.clock()?;
     let model = match cli.command {
         Some(_) => None,

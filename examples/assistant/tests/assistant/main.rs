@@ -20,6 +20,7 @@ macro_rules! on_both_databases {
 
 mod app;
 mod errors;
+mod eval;
 mod flows;
 mod grammar;
 mod import;
