@@ -28,4 +28,5 @@ pub use self::time::Clock;
 #[doc = include_str!("../../../docs/mcp-and-http.md")]
 #[doc = include_str!("../../../docs/models-and-tools.md")]
 #[doc = include_str!("../../../docs/plan-confirm-execute.md")]
+#[doc = include_str!("../../../docs/providers.md")]
 mod manual {}

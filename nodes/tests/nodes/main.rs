@@ -18,6 +18,16 @@ mod planning;
 mod providers;
 #[cfg(feature = "providers")]
 mod providers_embeddings;
+#[cfg(feature = "providers")]
+mod providers_requests;
+#[cfg(feature = "providers")]
+mod providers_retries;
+#[cfg(feature = "providers")]
+mod providers_samples;
+#[cfg(feature = "providers")]
+mod providers_server;
+#[cfg(feature = "providers")]
+mod providers_streams;
 mod react;
 #[cfg(feature = "evals")]
 mod recording;

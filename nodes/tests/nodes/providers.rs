@@ -18,7 +18,7 @@ fn ok(body: Value) -> ResponseTemplate {
 }
 
 fn client(server: &MockServer, name: &str) -> ProviderModel {
-    ProviderModel::at(&format!("{}/base", server.uri()), name).unwrap().with_key(KEY)
+    ProviderModel::at(&format!("{}/base", server.uri()), name).unwrap().with_key(KEY).with_retries(0)
 }
 
 fn question() -> Request {
@@ -195,7 +195,7 @@ async fn a_server_that_is_down_is_named_without_the_rest_of_its_url() {
     let socket = tokio::net::TcpSocket::new_v4().unwrap();
     socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let server = format!("http://{}", socket.local_addr().unwrap());
-    let model = ProviderModel::at(&format!("{server}/v1?key=hunter2"), "test").unwrap();
+    let model = ProviderModel::at(&format!("{server}/v1?key=hunter2"), "test").unwrap().with_retries(1);
     let error = model.complete(&question()).await.unwrap_err().to_string();
     assert!(
         error.starts_with(&format!("cannot reach the model server at {server}:")) && !error.contains("hunter2"),
@@ -227,5 +227,5 @@ async fn loose_chat_completions_are_read() {
 
     let functions = [json!({ "name": "weather", "arguments": { "city": "Oslo" } }), json!({ "name": "weather" })];
     let reply = reply_to(json!({ "tool_calls": functions.map(|function| json!({ "function": function })) })).await;
-    assert_eq!(Vec::from_iter(reply.tool_calls().map(|call| &call.args)), [&json!({ "city": "Oslo" }), &Value::Null]);
+    assert_eq!(Vec::from_iter(reply.tool_calls().map(|call| &call.args)), [&json!({ "city": "Oslo" }), &json!({})]);
 }

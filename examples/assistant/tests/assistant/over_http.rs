@@ -113,7 +113,7 @@ async fn a_turn_that_fails_after_a_change_says_what_was_done() {
     provider.will(delete_john());
     app.say("Delete my meeting with John");
 
-    provider.will([ResponseTemplate::new(503)]);
+    provider.will([outage()]);
     assert_has(&app.fail(&["yes"]), &format!("This was done first: Delete {JOHN}."));
     assert!(!app.has_event("Meeting with John").await);
 }
@@ -122,7 +122,7 @@ async fn a_turn_that_fails_after_a_change_says_what_was_done() {
 async fn a_turn_that_fails_while_planning_says_what_it_cost() {
     let mut app = App::on_sqlite();
     let provider = Provider::serve(&mut app).await;
-    provider.will([calls([invoke("list_tasks", json!({}))]), ResponseTemplate::new(503)]);
+    provider.will([calls([invoke("list_tasks", json!({}))]), outage()]);
     assert_has(&app.fail(&["List my tasks"]), "100 input and 10 output tokens");
 }
 

@@ -20,8 +20,7 @@ impl Provider {
     pub(crate) async fn serve(app: &mut App) -> Self {
         let provider = Self { server: MockServer::builder().start().await, script: Arc::default() };
         let script = provider.script.clone();
-        let next =
-            move |_: &wiremock::Request| script.lock().unwrap().pop_front().unwrap_or(ResponseTemplate::new(500));
+        let next = move |_: &wiremock::Request| script.lock().unwrap().pop_front().unwrap_or_else(outage);
         Mock::given(path("/v1/chat/completions")).respond_with(next).mount(&provider.server).await;
         app.args.extend(["--model", "gpt-test", "--base-url", &provider.url()].map(String::from));
         provider
@@ -75,6 +74,11 @@ pub(crate) fn calls(calls: impl IntoIterator<Item = (&'static str, Value)>) -> R
 
 pub(crate) fn invoke(tool: &str, parameters: Value) -> (&'static str, Value) {
     ("invoke_tool", json!({ "tool_name": tool, "parameters": parameters }))
+}
+
+/// What the server says once its script has run out. The client's retries need not wait.
+pub(crate) fn outage() -> ResponseTemplate {
+    ResponseTemplate::new(503).insert_header("retry-after", "0")
 }
 
 /// A response that does not come while a test lasts.

@@ -1,26 +1,29 @@
 //! The HTTP client for hosted and local models.
 
+mod chat;
+mod dialect;
 mod embed;
 mod error;
+mod hosted;
+mod post;
 mod retry;
+mod schema;
 #[cfg(test)]
 mod tests;
-mod wire;
+mod turn;
+mod vendor;
 
 use std::fmt;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use async_trait::async_trait;
 use genai::adapter::AdapterKind;
-use genai::chat::ChatOptions;
 use genai::resolver::{AuthData, Endpoint};
 use genai::{ModelIden, ServiceTarget};
 use reqwest::Url;
-use throughline::Result;
 
 pub use self::error::ProviderError;
-use super::{Model, Request, Response};
+pub use self::vendor::Provider;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Reasoning models can think for minutes before the first byte.
@@ -33,92 +36,13 @@ const DEFAULT_MODELS: [(Provider, &str); 3] = [
     (Provider::Gemini, "gemini-3.5-flash-lite"),
 ];
 
-/// A model vendor, and the wire format named after it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Provider {
-    /// OpenAI, and the many servers that speak its chat completions format.
-    OpenAi,
-    /// Anthropic.
-    Anthropic,
-    /// Google's Gemini API.
-    Gemini,
-    /// Ollama.
-    Ollama,
-}
-
-impl Provider {
-    const ALL: [Self; 4] = [Self::OpenAi, Self::Anthropic, Self::Gemini, Self::Ollama];
-
-    /// The environment variable that holds its key, if it needs one.
-    pub fn key_variable(self) -> Option<&'static str> {
-        match self {
-            Self::OpenAi => Some("OPENAI_API_KEY"),
-            Self::Anthropic => Some("ANTHROPIC_API_KEY"),
-            Self::Gemini => Some("GEMINI_API_KEY"),
-            Self::Ollama => None,
-        }
-    }
-
-    /// The key in its environment variable, unless that is unset or blank.
-    pub fn key_from_env(self) -> Option<String> {
-        std::env::var(self.key_variable()?).ok().filter(|key| !key.trim().is_empty())
-    }
-
-    fn prefix(self) -> &'static str {
-        self.adapter().as_lower_str()
-    }
-
-    fn adapter(self) -> AdapterKind {
-        match self {
-            Self::OpenAi => AdapterKind::OpenAI,
-            Self::Anthropic => AdapterKind::Anthropic,
-            Self::Gemini => AdapterKind::Gemini,
-            Self::Ollama => AdapterKind::Ollama,
-        }
-    }
-
-    fn url(self) -> &'static str {
-        match self {
-            Self::OpenAi => "https://api.openai.com/v1/",
-            Self::Anthropic => "https://api.anthropic.com/v1/",
-            Self::Gemini => "https://generativelanguage.googleapis.com/v1beta/",
-            Self::Ollama => "http://localhost:11434/",
-        }
-    }
-
-    /// Splits `provider::model`.
-    fn split(name: &str) -> Result<(Option<Self>, &str), ProviderError> {
-        let (prefix, model) = name.split_once("::").map_or((None, name), |(prefix, model)| (Some(prefix), model));
-        if model.trim().is_empty() {
-            return Err(ProviderError::Setup("the model's name is empty".into()));
-        }
-        let known = |prefix| {
-            Self::ALL.into_iter().find(|provider| provider.prefix() == prefix).ok_or_else(|| {
-                let known = Self::ALL.map(Self::prefix).join(", ");
-                ProviderError::Setup(format!("unknown provider `{prefix}`: use one of {known}, or give a base URL"))
-            })
-        };
-        Ok((prefix.map(known).transpose()?, model))
-    }
-
-    /// The provider that serves a model of this name, and the API that it serves it through.
-    fn infer(model: &str) -> (Self, AdapterKind) {
-        match AdapterKind::from_model(model) {
-            Ok(api @ (AdapterKind::OpenAI | AdapterKind::OpenAIResp)) => (Self::OpenAi, api),
-            Ok(api @ (AdapterKind::Gemini | AdapterKind::GeminiIx)) => (Self::Gemini, api),
-            Ok(api @ AdapterKind::Anthropic) => (Self::Anthropic, api),
-            _ => (Self::Ollama, AdapterKind::Ollama),
-        }
-    }
-}
-
-/// A model reached over HTTP.
+/// A chat model or an [`Embedder`](crate::Embedder), reached over HTTP.
 ///
 /// A key from the environment goes to its own provider's address and nowhere else: [`at`](Self::at) reads none, and
 /// redirects are not followed. No error or `Debug` output holds the key.
 #[derive(Clone)]
 pub struct ProviderModel {
+    http: reqwest::Client,
     client: genai::Client,
     provider: Provider,
     api: AdapterKind,
@@ -131,6 +55,7 @@ pub struct ProviderModel {
     key_variable: Option<String>,
     needs_key: bool,
     max_tokens: Option<u32>,
+    temperature: Option<f64>,
     timeout: Duration,
     retries: usize,
 }
@@ -184,6 +109,12 @@ impl ProviderModel {
         Self { max_tokens: Some(max_tokens), ..self }
     }
 
+    /// Sets how freely the model chooses its words. Many reasoning models refuse any but their own setting.
+    #[must_use]
+    pub fn with_temperature(self, temperature: f64) -> Self {
+        Self { temperature: Some(temperature), ..self }
+    }
+
     /// Sets how long the server may say nothing (ten minutes): before its answer, or between two pieces of a stream.
     #[must_use]
     pub fn with_timeout(self, timeout: Duration) -> Self {
@@ -201,17 +132,16 @@ impl ProviderModel {
     fn build(provider: Provider, api: AdapterKind, model: &str, base_url: &str) -> Result<Self, ProviderError> {
         let url = parse_base_url(base_url)?;
         // A redirect would carry `x-api-key` to the other host: reqwest strips only the standard headers.
-        let mut http = reqwest::Client::builder()
-            .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(CONNECT_TIMEOUT)
-            .timeout(REPLY_TIMEOUT);
+        let mut http =
+            reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).connect_timeout(CONNECT_TIMEOUT);
         if is_loopback(&url) {
             http = http.no_proxy();
         }
         let http = http.build().map_err(|error| ProviderError::Setup(error::chain(&error)))?;
-        let client = genai::Client::builder().with_reqwest(http).build();
+        let client = genai::Client::builder().with_reqwest(http.clone()).build();
         let client = client.map_err(|error| ProviderError::Setup(error.to_string()))?;
         Ok(Self {
+            http,
             client,
             provider,
             api,
@@ -222,6 +152,7 @@ impl ProviderModel {
             key_variable: None,
             needs_key: false,
             max_tokens: None,
+            temperature: None,
             timeout: REPLY_TIMEOUT,
             retries: RETRIES,
         })
@@ -244,28 +175,6 @@ impl ProviderModel {
     }
 }
 
-#[async_trait]
-impl Model for ProviderModel {
-    async fn complete(&self, request: &Request) -> Result<Response> {
-        self.require_key()?;
-        let target = self.target(self.api);
-        let mut options = ChatOptions::default().with_capture_raw_body(true).with_normalize_reasoning_content(true);
-        options.max_tokens = self.max_tokens;
-
-        let chat = wire::encode(request, self.provider, &self.name);
-        let mut response = match self.client.exec_chat(target, chat, Some(&options)).await {
-            Ok(response) => wire::decode(response).map_err(|body| self.unreadable(&body).error)?,
-            Err(error) => wire::salvage(&error).ok_or_else(|| self.explain(error).error)?,
-        };
-        response.reply.model = Some(self.name.clone());
-        Ok(response)
-    }
-
-    fn name(&self) -> &str {
-        &self.name
-    }
-}
-
 impl fmt::Debug for ProviderModel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ProviderModel").field("model", &self.name).field("server", &self.server()).finish()
@@ -280,7 +189,7 @@ fn parse_base_url(text: &str) -> Result<Url, ProviderError> {
     if !url.username().is_empty() || url.password().is_some() {
         return Err(invalid("must not hold a user or password: pass a key instead"));
     }
-    // genai resolves its paths against the base, which would drop a last segment that has no slash.
+    // Paths are resolved against the base, which would drop a last segment that has no slash.
     url.set_path(&format!("{}/", url.path().trim_end_matches('/')));
     Ok(url)
 }

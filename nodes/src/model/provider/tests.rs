@@ -1,11 +1,13 @@
 //! What cannot be reached from outside without calling a real provider.
 
 use serde_json::json;
+use throughline::EventKind;
+use throughline::prelude::{Ctx, START, State, StateGraph};
 use wiremock::matchers::path;
 use wiremock::{Mock, MockServer, ResponseTemplate};
 
 use super::*;
-use crate::{Finish, Message};
+use crate::{Finish, Message, Model, Request, Response, ToolSpec, call_model};
 
 #[test]
 fn a_name_chooses_the_provider_and_its_address() {
@@ -49,6 +51,62 @@ async fn the_responses_api_gets_its_reasoning_back_and_may_cut_a_call_off() {
         let sent: serde_json::Value = server.received_requests().await.unwrap()[1].body_json().unwrap();
         let last = sent["input"].as_array().unwrap().last().unwrap();
         assert_eq!(*last, json!({ "type": "function_call_output", "call_id": "c1", "output": "1" }));
-        assert_eq!(sent["input"][1] == output[0], finish == Finish::Complete);
+        assert_eq!(sent["input"][1], output[0]);
+    }
+}
+
+#[derive(State, Clone, Default, serde::Serialize, serde::Deserialize)]
+struct Asked {
+    response: Option<Response>,
+}
+
+#[tokio::test]
+async fn the_responses_api_streams_and_keeps_the_users_tools_and_schema() {
+    let content = json!([{ "type": "output_text", "text": "Dry" }, { "type": "refusal", "refusal": ", no more." }]);
+    let reply = |status, why| {
+        let (output, usage) =
+            (json!([{ "type": "message", "content": content }]), json!({ "input_tokens": 11, "output_tokens": 7 }));
+        json!({ "status": status, "incomplete_details": { "reason": why }, "output": output, "usage": usage })
+    };
+    for (kind, response, expected) in [
+        ("completed", reply("completed", ""), Some(Finish::Complete)),
+        ("incomplete", reply("incomplete", "max_output_tokens"), Some(Finish::Length)),
+        ("incomplete", reply("incomplete", "content_filter"), Some(Finish::Filtered)),
+        ("failed", json!({ "status": "failed", "error": { "code": "server_error" } }), None),
+        ("in_progress", reply("in_progress", ""), None),
+    ] {
+        let events = [
+            json!({ "type": "response.reasoning_summary_text.delta", "delta": "hm" }),
+            json!({ "type": "response.output_text.delta", "delta": "Dry" }),
+            json!({ "type": "response.refusal.delta", "delta": ", no more." }),
+            json!({ "type": format!("response.{kind}"), "response": response }),
+        ];
+        let stream = String::from_iter(events.map(|event| format!("data: {event}\n\n")));
+        let server = MockServer::builder().start().await;
+        let answer = ResponseTemplate::new(200).set_body_raw(stream, "text/event-stream");
+        Mock::given(path("/responses")).respond_with(answer).mount(&server).await;
+        let model = ProviderModel::build(Provider::OpenAi, AdapterKind::OpenAIResp, "gpt-5", &server.uri()).unwrap();
+
+        let ask = move |_: std::sync::Arc<Asked>, ctx: Ctx| {
+            let tool = ToolSpec { name: "web_search".into(), description: String::new(), parameters: json!({}) };
+            let (model, mut request) = (model.clone().with_retries(0), Request::ask("", "Rain?").with_tools([tool]));
+            request.schema = Some(json!({ "type": "object" }));
+            async move { Ok(Asked::update().response(call_model(&ctx, "ask", &model, request).await.ok())) }
+        };
+        let graph = StateGraph::<Asked>::new("ask").add_node("ask", ask).add_edge(START, "ask").compile().unwrap();
+        let (mut events, mut shown) = (graph.stream(Asked::default()), Vec::new());
+        let response = loop {
+            match events.next().await.unwrap().unwrap().kind {
+                EventKind::Token(text) => shown.push(text),
+                EventKind::Finished(outcome) => break outcome.state().response.clone(),
+                _ => {}
+            }
+        };
+        assert_eq!(shown, ["Dry", ", no more."]);
+        let got = response.map(|it| (it.finish, it.reply.content(), it.usage.tokens()));
+        assert_eq!(got, expected.map(|finish| (finish, shown.concat(), 18)), "{kind}");
+
+        let sent: serde_json::Value = server.received_requests().await.unwrap()[0].body_json().unwrap();
+        assert_eq!((&sent["tools"][0]["type"], &sent["text"]["format"]["strict"]), (&json!("function"), &json!(false)));
     }
 }
