@@ -40,5 +40,6 @@ pub mod prelude {
 #[doc = include_str!("../docs/pauses.md")]
 #[doc = include_str!("../docs/threads.md")]
 #[doc = include_str!("../docs/workers.md")]
+#[doc = include_str!("../docs/memory.md")]
 #[doc = include_str!("../docs/operations.md")]
 struct Manual;

@@ -40,6 +40,7 @@ pub mod eval;
 mod http;
 #[cfg(feature = "mcp")]
 mod mcp;
+mod memory;
 mod model;
 mod plan;
 mod printable;
@@ -55,6 +56,7 @@ pub use agent::{Agent, Chat, ChatUpdate, Confirm, Context, PlanState, Progress, 
 pub use http::{Host, Http, HttpError, HttpRequest, HttpResponse};
 #[cfg(feature = "mcp")]
 pub use mcp::{McpConnection, McpError, McpServer, Trust};
+pub use memory::{Item, Label, Namespace, Namespaces, Search, Store};
 pub use model::{
     Embedder, Finish, InvalidOutput, Message, Model, ModelExt, Part, Price, Prompt, PromptError, Reply, Request,
     Response, ScriptedModel, Tokens, ToolCall, ToolResult, ToolSpec, TypedCall, call_model, call_typed,

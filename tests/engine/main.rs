@@ -13,6 +13,7 @@ mod gates;
 mod harness;
 mod history;
 mod limits;
+mod memory;
 mod messages;
 mod policies;
 mod questions;
