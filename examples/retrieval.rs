@@ -65,7 +65,7 @@ fn read(folder: &Path) -> Result<BTreeMap<String, Passage>> {
         let bytes = std::fs::read(entry.path()).map_err(|cause| format!("cannot read {file:?}: {cause}"))?;
         let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
         if is_malformed || text.contains('\0') {
-            return Err(format!("{file:?} is not UTF-8, or UTF-16 with a byte order mark: save it as UTF-8").into());
+            return Err(format!("{file:?} has NUL or bytes that are not text: save it as UTF-8").into());
         }
         for text in splitter.chunks(&text.replace("\r\n", "\n").replace('\r', "\n")) {
             let key = Uuid::new_v5(&Uuid::nil(), format!("{file}\0{text}").as_bytes());

@@ -206,7 +206,7 @@ fn append_statement(Tables { threads, log, inbox, .. }: &Tables, rows: &[Columns
 impl Dialect for sqlx::Postgres {
     const NOW: &str = "(date_part('epoch', statement_timestamp()) * 1000)::int8";
     const FIND: &str = "strpos";
-    const AMONG: &str = "= ANY (ARRAY(SELECT json_array_elements_text($2::text::json)))";
+    const TEXTS: &str = "json_array_elements_text($2::text::json)";
     const SEQUENCE: &str = "l.sequence";
     const ORDER: &str = "l.sequence";
     const LAST_SEQUENCE: &str = "9223372036854775807";

@@ -193,7 +193,7 @@ fn append_view() -> String {
 impl Dialect for sqlx::Sqlite {
     const NOW: &str = "CAST(round(unixepoch('subsec') * 1000) AS INTEGER)";
     const FIND: &str = "instr";
-    const AMONG: &str = "IN (SELECT value FROM json_each($2))";
+    const TEXTS: &str = "json_each($2)";
     const SEQUENCE: &str = "l.id % 4294967296";
     const ORDER: &str = "l.id";
     const LAST_SEQUENCE: &str = "4294967295";

@@ -6,7 +6,7 @@ use throughline::Keyring;
 use throughline::prelude::*;
 use throughline::storage::{ROW_KEY_BYTES, RowWrite};
 
-use crate::harness::{Database, Fault, Probe, fails, on_stores};
+use crate::harness::{Database, Fault, Probe, eventually, fails, on_stores};
 
 on_stores!([memory, sqlite, postgres]:
     a_scan_keeps_to_its_prefix_and_space,
@@ -122,4 +122,39 @@ async fn rows_are_encrypted_and_keys_rotate_beside_writers(database: Database) {
     assert!(!String::from_utf8_lossy(&sealed).contains("secret"));
     table.write("rows/b", &[("moved".into(), RowWrite::Put(sealed))]).await.unwrap();
     fails(second.rows::<Value>("b").get("moved").await, ErrorKind::Encrypted, &["altered"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Postgres: run scripts/test"]
+async fn postgres_reads_only_the_rows_asked_for_while_its_statistics_are_stale() {
+    let fill = |space: &str| {
+        format!(
+            "INSERT INTO throughline_keyed SELECT '{space}', md5(n::text), repeat('x', 1000)::bytea FROM generate_series(1, 20000) n;"
+        )
+    };
+    for earlier in [String::new(), fill("old") + "ANALYZE;"] {
+        let database = Database::postgres().await;
+        let storage = database.open().await;
+        database
+            .execute(&format!(
+                "ALTER TABLE throughline_keyed SET (autovacuum_enabled = off); {earlier} {}",
+                fill("new")
+            ))
+            .await;
+        assert_eq!(storage.checkpointer().scan("new", "0", Some("z"), 256).await.unwrap().len(), 256);
+        assert_eq!(storage.checkpointer().get("new", &["a", "b"]).await.unwrap(), []);
+        storage.close().await;
+
+        // A connection reports what it read as it ends.
+        let pool = sqlx::pool::PoolOptions::<sqlx::Postgres>::new()
+            .max_connections(1)
+            .connect(&database.location())
+            .await
+            .unwrap();
+        let number = async |sql: &'static str| sqlx::query_scalar::<_, i64>(sql).fetch_one(&pool).await.unwrap();
+        let clients = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND backend_type = 'client backend'";
+        eventually(async || number(clients).await == 1).await;
+        let read = number("SELECT idx_tup_read FROM pg_stat_user_indexes WHERE relname = 'throughline_keyed'").await;
+        assert!((256..300).contains(&read), "{read} rows were read");
+    }
 }

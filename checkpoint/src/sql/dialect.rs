@@ -25,8 +25,8 @@ pub trait Dialect: Database {
     const NOW: &str;
     /// The function that gives the position of one text in another, or 0.
     const FIND: &str;
-    /// The test that a text is in the JSON array `$2`, in a form that an index can serve.
-    const AMONG: &str;
+    /// The function that turns the JSON array `$2` into rows of text, in a column called `value`.
+    const TEXTS: &str;
     /// The sequence of the log row `l`.
     const SEQUENCE: &str;
     /// The indexed column that orders one thread's log rows.

@@ -72,8 +72,11 @@ impl Statements {
             "coalesce((SELECT {sequence} FROM {log} l WHERE {} AND l.snapshot ORDER BY {order} DESC LIMIT 1), 1)",
             DB::entries("t.number", "1", last)
         );
+        // The subquery hides the limit. If Postgres expected fewer rows than that, it would sort the whole range for
+        // each page.
         let scan = |until: &str| {
-            sql(format!("SELECT key, value FROM {keyed} WHERE space = $1 AND key >= $2 {until} ORDER BY key LIMIT $3"))
+            let rows = format!("SELECT key, value FROM {keyed} WHERE space = $1 AND key >= $2 {until}");
+            sql(format!("{rows} ORDER BY key LIMIT (SELECT $3)"))
         };
         let row = "space = $1 AND key = $2";
         let insert = format!("INSERT INTO {keyed} VALUES ($1, $2, $3) ON CONFLICT (space, key)");
@@ -107,7 +110,10 @@ impl Statements {
             )),
             raise_base: sql(format!("UPDATE {threads} SET base = $2 WHERE id = $1 AND base < $2")),
             drop_entries: sql(format!("DELETE FROM {log} AS l WHERE {}", DB::entries("$1", "0", "$2 - 1"))),
-            get: sql(format!("SELECT key, value FROM {keyed} WHERE space = $1 AND key {}", DB::AMONG)),
+            get: sql(format!(
+                "SELECT w.value, (SELECT r.value FROM {keyed} r WHERE r.space = $1 AND r.key = w.value) FROM {} w",
+                DB::TEXTS
+            )),
             scan: scan(""),
             scan_until: scan("AND key < $4"),
             put: sql(format!("{insert} DO UPDATE SET value = excluded.value RETURNING 1")),

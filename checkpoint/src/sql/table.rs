@@ -21,7 +21,9 @@ where
 {
     async fn get(&self, space: &str, keys: &[&str]) -> Result<Vec<(String, Vec<u8>)>, StoreError> {
         let keys = serde_json::json!(keys).to_string();
-        self.fetch(query_as(self.statements.get.clone()).bind(space.to_owned()).bind(keys)).await
+        let statement = query_as(self.statements.get.clone()).bind(space.to_owned()).bind(keys);
+        let rows: Vec<(String, Option<Vec<u8>>)> = self.fetch(statement).await?;
+        Ok(rows.into_iter().filter_map(|(key, value)| Some((key, value?))).collect())
     }
 
     async fn scan(

@@ -76,7 +76,9 @@ impl Store {
         };
         let forget = tool("forget", Effect::Destructive, &view, forget)
             .described_by(async |Forget { text }| Ok(format!("Forget {text:?}")));
-        [tool("remember", Effect::Write, &view, remember).idempotent(), recall, forget.idempotent()]
+        let remember = tool("remember", Effect::Write, &view, remember)
+            .described_by(async |Remember { text }| Ok(format!("Remember {text:?}")));
+        [remember.idempotent(), recall, forget.idempotent()]
     }
 }
 

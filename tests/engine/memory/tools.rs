@@ -1,7 +1,9 @@
 //! An agent that remembers, recalls and forgets.
 
 use serde_json::{Value, json};
-use throughline::nodes::{Agent, Chat, Effect, Message, Reply, Request, ScriptedModel, Store, ToolCall, Toolbox};
+use throughline::nodes::{
+    Agent, Chat, Confirm, Effect, Message, Reply, Request, ScriptedModel, Store, ToolCall, Toolbox,
+};
 use throughline::prelude::*;
 
 use super::ABC;
@@ -26,7 +28,7 @@ async fn a_persons_threads_share_memories_and_nobody_else_sees_them(database: Da
         let (user, _) = ctx.thread().and_then(|id| id.split_once('/')).ok_or("the thread has no owner")?;
         Ok(["users", user].into())
     });
-    let agent = Agent::new(ScriptedModel::from_fn(obey), Toolbox::new(tools).unwrap());
+    let agent = Agent::new(ScriptedModel::from_fn(obey), Toolbox::new(tools).unwrap()).confirm(Confirm::Destructive);
     let graph = agent.react::<Chat>("notes").compile().unwrap().with_checkpointer(storage);
     let call = |thread: &str, tool: &str, args| graph.thread(thread).invoke(Chat::say(json!([tool, args]).to_string()));
     let result = |chat: Chat| serde_json::from_str::<Value>(&chat.reply().unwrap()).unwrap();
