@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use text_splitter::TextSplitter;
-use throughline::nodes::{Embedder, Item, Model, Reply, Request, Store, call_model, printable};
+use throughline::nodes::{Embedder, Item, Model, ProviderModel, Reply, Request, Store, call_model, printable};
 use throughline::prelude::*;
 use uuid::Uuid;
 use walkdir::WalkDir;
@@ -80,6 +80,8 @@ async fn index(store: &Store, mut passages: BTreeMap<String, Passage>) -> Result
     let stored = store.search([]).limit(usize::MAX).await?.into_iter().map(|item| item.key);
     let stale: Vec<_> = stored.filter(|key| passages.remove(key).is_none()).collect();
     store.delete_all([], &stale).await?;
+    // The embedder may not be the last run's.
+    store.reindex().await?;
     // An interrupted run keeps the batches that it has paid for.
     for batch in Vec::from_iter(&passages).chunks(256) {
         store.put_all([], batch.iter().copied()).await?;
@@ -112,8 +114,14 @@ impl Embedder for Words {
 }
 
 fn embedder() -> Result<Arc<dyn Embedder>> {
-    eprintln!("EMBEDDING_MODEL is not set, so passages are matched by their words.");
-    Ok(Arc::new(Words))
+    Ok(match (std::env::var("EMBEDDING_MODEL"), std::env::var("MODEL_URL")) {
+        (Ok(name), Ok(url)) => Arc::new(ProviderModel::at(&url, &name)?),
+        (Ok(name), Err(_)) => Arc::new(ProviderModel::new(&name)?),
+        (Err(_), _) => {
+            eprintln!("EMBEDDING_MODEL is not set, so passages are matched by their words.");
+            Arc::new(Words)
+        }
+    })
 }
 
 #[tokio::main]
@@ -127,9 +135,9 @@ async fn main() -> Result<()> {
         return Err(format!("{folder:?} is not a folder with text in .txt, .md or .rst files").into());
     }
 
-    let (storage, embedder) = (checkpoint::open("retrieval.db").await?, embedder()?);
-    let store = Store::new(storage.clone()).scoped([&folder.display().to_string(), embedder.name()]);
-    let store = store.with_embedder(embedder).with_fields(["text"]);
+    let storage = checkpoint::open("retrieval.db").await?;
+    let store = Store::new(storage.clone()).scoped([&*folder.to_string_lossy()]);
+    let store = store.with_embedder(embedder()?).with_fields(["text"]);
     let (total, (added, removed)) = (passages.len(), index(&store, passages).await?);
     eprintln!("{total} passages: {added} added, {removed} removed.");
 
