@@ -8,6 +8,7 @@ mod cause;
 mod channel;
 mod ctx;
 mod decision;
+mod delta;
 mod error;
 mod events;
 mod graph;
@@ -32,6 +33,7 @@ pub use cause::{Approval, Cause, Rejection, Timeout};
 pub use channel::{Channel, Signal, Topic};
 pub use ctx::{Ctx, Permit, RecordedStep, Step, did_not_happen};
 pub use decision::Decision;
+pub use delta::{Delta, DeltaKind};
 pub use error::{BoxError, Error, ErrorKind, Result};
 pub use events::{Event, EventKind, Events};
 pub use graph::{
@@ -51,11 +53,11 @@ pub use storage::Keyring;
 pub use storage::topics::{Publish, Published};
 pub use storage::{Memory, Query, Rows, Storage, ThreadInfo};
 pub use stored::view::{PartialText, SubgraphState, ThreadState};
-pub use stored::{Keep, Post, StoredThread};
-pub use thread::{
-    Attached, Call, Checkpoint, CheckpointId, CheckpointKind, Detached, Edit, History, IfBusy, Parent, RunHandle,
-    Thread,
+pub use stored::{
+    Activity, CallKind, CallMade, Checkpoint, CheckpointId, CheckpointKind, DecisionMade, Failure, History, Keep,
+    Moment, Parent, PastState, Post, Ruling, StoredThread, Timeline,
 };
+pub use thread::{Attached, Call, Detached, Edit, IfBusy, RunHandle, Thread};
 pub use throughline_derive::State;
 pub use timestamp::Timestamp;
 pub use usage::{Cost, Spending, Spent, Usage};

@@ -1,5 +1,6 @@
 //! A checkpointer that stands between the engine and a real one, to count calls and to inject faults.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
@@ -121,6 +122,10 @@ impl Checkpointer for Probe {
 
     async fn list(&self, query: &Query) -> Result<Vec<ThreadInfo>, StoreError> {
         self.pass(self.inner.checkpointer().list(query)).await
+    }
+
+    async fn count(&self, query: &Query) -> Result<BTreeMap<Status, u64>, StoreError> {
+        self.pass(self.inner.checkpointer().count(query)).await
     }
 
     async fn rewrite(&self, thread: &str, rewrite: &Rewrite) -> Result<(), StoreError> {

@@ -1,5 +1,8 @@
 //! Finding threads. These checks come first, while the store holds nothing else.
 
+use std::cmp::Reverse;
+use std::time::Duration;
+
 use serde_json::json;
 use throughline_core::storage::{Append, Then};
 use throughline_core::{Metadata, Query, Status, Timestamp};
@@ -8,7 +11,9 @@ use super::{CRASH, DONE, HOLD, Stores, Writer};
 
 pub(super) async fn run(stores: &Stores) {
     threads_are_listed_by_status_in_byte_order(stores).await;
+    threads_are_counted_by_status(stores).await;
     metadata_is_matched_literally(stores).await;
+    the_last_written_come_first(stores).await;
 }
 
 async fn threads_are_listed_by_status_in_byte_order(stores: &Stores) {
@@ -30,6 +35,43 @@ async fn threads_are_listed_by_status_in_byte_order(stores: &Stores) {
         let age = Timestamp::now().as_millis() - listed[0].created_at.as_millis();
         assert!(age.abs() < 600_000 && listed[0].updated_at >= listed[0].created_at, "times are Unix milliseconds");
     }
+}
+
+async fn threads_are_counted_by_status(stores: &Stores) {
+    use Status::{Crashed, Done, Paused, Running};
+    for (query, expected) in [
+        (Query::new().limit(1), vec![(Running, 1), (Crashed, 1), (Paused, 2), (Done, 1)]),
+        (Query::new().graph("graph").status(Paused), vec![(Paused, 2)]),
+        (Query::new().status(Crashed), vec![(Crashed, 1)]),
+        (Query::new().due(), vec![(Crashed, 1), (Paused, 1)]),
+        (Query::new().graph("other"), vec![]),
+    ] {
+        assert_eq!(stores.store.count(&query).await.unwrap(), expected.into_iter().collect(), "{query:?}");
+    }
+}
+
+async fn the_last_written_come_first(stores: &Stores) {
+    let mut writer = Writer::new(&stores.store, "m");
+    writer.write(b"x", DONE).await.unwrap();
+    stores.create("n", DONE).await;
+    // Only a later millisecond puts it ahead of every other id.
+    tokio::time::sleep(Duration::from_millis(5)).await;
+    writer.write(b"again", DONE).await.unwrap();
+
+    let mut expected = stores.store.list(&Query::new()).await.unwrap();
+    expected.sort_by_key(|info| Reverse(info.updated_at));
+    assert_eq!(expected[0].id, "m", "each append sets `updated_at`");
+    let (mut query, mut listed) = (Query::new().newest_first().limit(3), Vec::new());
+    while let page = stores.store.list(&query).await.unwrap()
+        && let Some(last) = page.last()
+    {
+        query = query.older_than(last.updated_at, &last.id);
+        listed.extend(page);
+        assert!(listed.len() <= expected.len(), "no thread is listed twice");
+    }
+    assert_eq!(listed, expected);
+    let tied = Query::new().older_than(expected[0].updated_at, "l").status(Status::Done).limit(1);
+    assert_eq!(stores.ids(tied).await, ["m"], "ids break a tie");
 }
 
 async fn metadata_is_matched_literally(stores: &Stores) {

@@ -7,6 +7,7 @@ mod table;
 mod transaction;
 mod writer;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,7 +17,7 @@ use sqlx::{ColumnIndex, Decode, Encode, Executor, FromRow, IntoArguments, Pool, 
 use throughline_core::storage::{
     Append, Checkpointer, Entry, Fence, Head, Letter, Loaded, Posted, Renewal, Rewrite, StoreError,
 };
-use throughline_core::{BoxError, Name, Query, ThreadInfo, Timestamp};
+use throughline_core::{BoxError, Name, Query, Status, ThreadInfo, Timestamp};
 
 use self::dialect::{Dialect, bounded, classify};
 use self::group::Group;
@@ -170,6 +171,13 @@ where
             texts.into_iter().fold(query_as(statement).bind(i64::from(query.limit)), |it, text| it.bind(text));
         let rows = self.fetch(statement).await?;
         rows.into_iter().map(thread_info).collect::<Result<_, _>>().map_err(StoreError::Fatal)
+    }
+
+    async fn count(&self, query: &Query) -> Result<BTreeMap<Status, u64>, StoreError> {
+        let (statement, texts) = statements::count::<DB>(&self.writer.tables, query);
+        let rows = self.fetch(texts.into_iter().fold(query_as(statement), |it, text| it.bind(text))).await?;
+        let read = |(status, count): (String, i64)| Ok((status.parse()?, count.cast_unsigned()));
+        rows.into_iter().map(read).collect::<Result<_, BoxError>>().map_err(StoreError::Fatal)
     }
 
     async fn rewrite(&self, thread: &str, rewrite: &Rewrite) -> Result<(), StoreError> {

@@ -131,16 +131,20 @@ pub(crate) fn held<DB: Dialect>() -> String {
     format!("(coalesce(lease_until, 0) > {})", DB::NOW)
 }
 
-/// The statement for a page of threads, and the texts to bind after its limit.
-pub(super) fn list<DB: Dialect>(tables: &Tables, query: &Query) -> (SqlStr, Vec<String>) {
-    let (held, now) = (held::<DB>(), DB::NOW);
+/// A query's filters, apart from the condition for being due, and the texts to bind after the first `bound` values.
+fn filters<DB: Dialect>(query: &Query, bound: usize) -> (String, Vec<String>) {
+    let held = held::<DB>();
     let (mut filters, mut texts) = (vec!["TRUE".to_owned()], Vec::new());
     let mut bind = |text: &str| {
         texts.push(text.to_owned());
-        format!("${}", texts.len() + 1)
+        format!("${}", texts.len() + bound)
     };
     filters.extend(query.graph.as_ref().map(|graph| format!("graph = {}", bind(graph))));
     filters.extend(query.after.as_ref().map(|after| format!("id > {}", bind(after))));
+    filters.extend(query.older_than.as_ref().map(|(time, id)| {
+        let time = format!("CAST({} AS bigint)", bind(&time.as_millis().to_string()));
+        format!("(updated_at < {time} OR (updated_at = {time} AND id > {}))", bind(id))
+    }));
     filters.extend(pairs(&query.metadata).iter().map(|pair| format!("{}(metadata, {}) > 0", DB::FIND, bind(pair))));
     filters.extend(query.status.map(|status| match status {
         Status::Running => format!("status = 'running' AND {held}"),
@@ -148,8 +152,27 @@ pub(super) fn list<DB: Dialect>(tables: &Tables, query: &Query) -> (SqlStr, Vec<
         stored => format!("status = {}", bind(&stored.to_string())),
     }));
     filters.extend(query.due.then(|| format!("NOT {held}")));
-    let threads = &tables.threads;
-    let filters = filters.join(" AND ");
+    (filters.join(" AND "), texts)
+}
+
+/// The statement for the number of threads with each status, and the texts to bind.
+pub(super) fn count<DB: Dialect>(Tables { threads, .. }: &Tables, query: &Query) -> (SqlStr, Vec<String>) {
+    let (held, now, (filters, texts)) = (held::<DB>(), DB::NOW, filters::<DB>(query, 0));
+    let woken = if query.due { format!("wake_at <= {now}") } else { "TRUE".into() };
+    // Only running threads need their leases read, so the index alone can count the rest.
+    let statement = format!(
+        "SELECT status, count(*) FROM {threads} WHERE status <> 'running' AND {woken} AND {filters} GROUP BY 1
+         UNION ALL
+         SELECT CASE WHEN {held} THEN 'running' ELSE 'crashed' END, count(*)
+         FROM {threads} WHERE status = 'running' AND {filters} GROUP BY 1"
+    );
+    (sql(statement), texts)
+}
+
+/// The statement for a page of threads, and the texts to bind after its limit.
+pub(super) fn list<DB: Dialect>(Tables { threads, .. }: &Tables, query: &Query) -> (SqlStr, Vec<String>) {
+    let (held, now, (filters, texts)) = (held::<DB>(), DB::NOW, filters::<DB>(query, 1));
+    let order = if query.newest_first { "updated_at DESC, id" } else { "id" };
     // Each arm follows its own index and stops at a page, however many threads there are and however many are due.
     let source = match query.due {
         false => format!("{threads} t WHERE {filters}"),
@@ -166,7 +189,7 @@ pub(super) fn list<DB: Dialect>(tables: &Tables, query: &Query) -> (SqlStr, Vec<
     let statement = format!(
         "SELECT id, graph, CASE WHEN status = 'running' AND NOT {held} THEN 'crashed' ELSE status END,
                 metadata, created_at, updated_at
-         FROM {source} ORDER BY id LIMIT $1"
+         FROM {source} ORDER BY {order} LIMIT $1"
     );
     (sql(statement), texts)
 }

@@ -44,7 +44,8 @@ impl<S: State> Graph<S> {
         let mut graph = StateGraph::new(&self.plan.name).add_node(name, node).add_edge(crate::START, name);
         let (rules, own) = (&mut graph.draft.rules, &self.plan.rules);
         (rules.migrations, rules.budgets) = (own.migrations.clone(), own.budgets.clone());
-        Ok(Self { plan: graph.compile()?.plan, ..self.clone() })
+        // It has this graph's name, so its shape must never be stored.
+        Ok(Self { plan: graph.compile()?.plan, shape_saved: Arc::new(().into()), ..self.clone() })
     }
 }
 

@@ -20,6 +20,7 @@ pub use node::{IntoNode, Node};
 pub use policy::{Policy, Retry};
 pub use route::{Command, END, Route, START, Target, dispatch};
 pub use shape::{Edge, EdgeKind, NodeShape, Shape};
+use tokio::sync::OnceCell;
 
 use self::plan::Plan;
 use crate::run::Owner;
@@ -31,17 +32,19 @@ pub struct Graph<S: State> {
     pub(crate) plan: Arc<Plan<S>>,
     pub(crate) storage: Option<Storage>,
     pub(crate) durability: Durability,
+    /// Set once a run has tried to leave the shape in `storage`.
+    pub(crate) shape_saved: Arc<OnceCell<()>>,
 }
 
 impl<S: State> Graph<S> {
     fn new(plan: Plan<S>) -> Self {
-        Self { plan: Arc::new(plan), storage: None, durability: Durability::default() }
+        Self { plan: Arc::new(plan), storage: None, durability: Durability::default(), shape_saved: Arc::default() }
     }
 
     /// Keeps this graph's threads in `storage`.
     #[must_use]
     pub fn with_checkpointer(self, storage: impl Into<Storage>) -> Self {
-        Self { storage: Some(storage.into()), ..self }
+        Self { storage: Some(storage.into()), shape_saved: Arc::default(), ..self }
     }
 
     /// Sets when steps reach the disk. A single call can choose otherwise.

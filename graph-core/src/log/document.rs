@@ -12,11 +12,17 @@ use serde_json::{Error, Result};
 
 use super::{Op, Write};
 use crate::Name;
+use crate::delta::Deltas;
+use crate::error::error;
 use crate::json::Json;
 use crate::state::{ListEdit, edit_list};
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Document(BTreeMap<Name, Content>);
+pub(crate) struct Document {
+    fields: BTreeMap<Name, Content>,
+    /// While this is set, each merge notes here what it changes.
+    pub(crate) watch: Option<Deltas>,
+}
 
 /// A field, in whichever form suits the last operation on it.
 #[derive(Clone, Debug)]
@@ -30,32 +36,36 @@ enum Content {
 
 impl Document {
     pub(crate) fn has(&self, field: &str) -> bool {
-        self.0.contains_key(field)
+        self.fields.contains_key(field)
     }
 
     pub(crate) fn field(&self, name: &str) -> Option<Cow<'_, str>> {
-        self.0.get(name).map(Content::text)
+        self.fields.get(name).map(Content::text)
     }
 
     pub(crate) fn set(&mut self, field: Name, value: Json) {
-        self.0.insert(field, Content::Whole(value));
+        self.fields.insert(field, Content::Whole(value));
     }
 
     /// Applies the writes of a step's tasks in order, and then the step's results.
     pub(super) fn merge(&mut self, writes: impl Iterator<Item = Write>, results: Vec<Write>) -> Result<()> {
         let mut edits: BTreeMap<Name, Vec<ListEdit<Json, Json>>> = BTreeMap::new();
         for Write(field, op, value) in writes.chain(results) {
+            let watch = self.watch.as_mut().map(|deltas| (deltas, field.as_str()));
             if op == Op::Set {
+                if let Some((deltas, field)) = watch {
+                    deltas.set(&[field], self.fields.get(field).map(Content::text).as_deref(), value.text());
+                }
                 self.set(field, value);
                 continue;
             }
-            let content = self.0.get_mut(&field).ok_or_else(|| Error::custom(format!("no field `{field}`")))?;
+            let content = self.fields.get_mut(&field).ok_or_else(|| Error::custom(format!("no field `{field}`")))?;
             match op {
                 Op::Set | Op::Add | Op::Reduce => {}
-                Op::Append => content.append(value)?,
-                Op::Merge => content.merge(&value)?,
+                Op::Append => content.append(value, watch)?,
+                Op::Merge => content.merge(&value, watch)?,
                 Op::ById => edits.entry(field).or_default().extend(parse::<Vec<_>>(value.text())?),
-                Op::At => content.edit(edits.remove(&field).unwrap_or_default(), parse(value.text())?)?,
+                Op::At => content.edit(edits.remove(&field).unwrap_or_default(), parse(value.text())?, watch)?,
             }
         }
         Ok(())
@@ -64,13 +74,17 @@ impl Document {
     /// The state as one JSON object.
     pub(crate) fn text(&self) -> String {
         let mut text = String::from("{");
-        for (field, content) in &self.0 {
+        for (field, content) in &self.fields {
             text.push_str(if text.len() > 1 { "," } else { "" });
             text.push_str(&serde_json::Value::from(field.as_str()).to_string());
             text.push(':');
             text.push_str(&content.text());
         }
         text + "}"
+    }
+
+    pub(crate) fn to_value(&self) -> std::result::Result<serde_json::Value, crate::Error> {
+        parse(&self.text()).map_err(|cause| error!(Corrupt, "its state is damaged").caused_by(cause))
     }
 
     /// About as long as `text`, without building it.
@@ -80,12 +94,18 @@ impl Document {
             Content::Chunks(parts) | Content::Items(parts) => parts.iter().map(|part| part.text().len()).sum(),
             Content::Entries(entries) => entries.iter().map(|(key, value)| key.len() + value.text().len()).sum(),
         };
-        self.0.values().map(size).sum()
+        self.fields.values().map(size).sum()
     }
 }
 
+/// Where to note a change, and the name of its field.
+type Watch<'a> = Option<(&'a mut Deltas, &'a str)>;
+
 impl Content {
-    fn append(&mut self, chunk: Json) -> Result<()> {
+    fn append(&mut self, chunk: Json, watch: Watch<'_>) -> Result<()> {
+        if let Some((deltas, field)) = watch {
+            deltas.append(&[field], parse(chunk.text())?);
+        }
         if !matches!(self, Self::Chunks(_)) {
             *self = Self::Chunks(vec![array(Json::from_text(self.text().into_owned())?)?]);
         }
@@ -95,24 +115,35 @@ impl Content {
         Ok(())
     }
 
-    fn merge(&mut self, maps: &Json) -> Result<()> {
+    fn merge(&mut self, maps: &Json, mut watch: Watch<'_>) -> Result<()> {
         if !matches!(self, Self::Entries(_)) {
             *self = Self::Entries(parse(&self.text())?);
         }
         if let Self::Entries(entries) = self {
             // `replace` keeps a key's place, as an ordered map in the live state does.
             for (key, value) in parse::<Vec<LinkedHashMap<String, Json>>>(maps.text())?.into_iter().flatten() {
+                if let Some((deltas, field)) = &mut watch {
+                    deltas.set(&[field, &key], entries.get(&key).map(Json::text), value.text());
+                }
                 entries.replace(key, value);
             }
         }
         Ok(())
     }
 
-    fn edit(&mut self, edits: Vec<ListEdit<Json, Json>>, positions: Vec<Option<usize>>) -> Result<()> {
+    fn edit(
+        &mut self,
+        edits: Vec<ListEdit<Json, Json>>,
+        positions: Vec<Option<usize>>,
+        watch: Watch<'_>,
+    ) -> Result<()> {
         if !matches!(self, Self::Items(_)) {
             *self = Self::Items(parse(&self.text())?);
         }
         if let Self::Items(items) = self {
+            if let Some((deltas, field)) = watch {
+                deltas.edit(field, items, edits.iter().zip(positions.iter().copied()));
+            }
             edit_list(items, edits.into_iter().zip(positions));
         }
         Ok(())
@@ -142,8 +173,8 @@ fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {
 
 impl Serialize for Document {
     fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
-        let mut map = serializer.serialize_map(Some(self.0.len()))?;
-        for (field, content) in &self.0 {
+        let mut map = serializer.serialize_map(Some(self.fields.len()))?;
+        for (field, content) in &self.fields {
             match content {
                 Content::Whole(value) => map.serialize_entry(field, value)?,
                 Content::Items(items) => map.serialize_entry(field, items)?,
@@ -162,6 +193,9 @@ impl Serialize for Document {
 impl<'de> Deserialize<'de> for Document {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
         let fields = BTreeMap::<Name, Json>::deserialize(deserializer)?;
-        Ok(Self(fields.into_iter().map(|(field, value)| (field, Content::Whole(value))).collect()))
+        Ok(Self {
+            fields: fields.into_iter().map(|(field, value)| (field, Content::Whole(value))).collect(),
+            watch: None,
+        })
     }
 }

@@ -43,7 +43,13 @@ pub(crate) fn checkpoints(entries: &[Page], last: u64) -> Result<Vec<Checkpoint>
     Ok(found)
 }
 
-fn describe(id: CheckpointId, time: Timestamp, kind: CheckpointKind, image: &Image) -> Checkpoint {
+/// The ids of one entry's checkpoints, oldest first. It needs no image, and so no other entry.
+pub(crate) fn ids(entry: &Page) -> Result<Vec<CheckpointId>, Error> {
+    let id = |(id, record)| kind(&record).map(|_| id);
+    records(entry)?.filter_map(|record| record.map(id).transpose()).collect()
+}
+
+pub(crate) fn describe(id: CheckpointId, time: Timestamp, kind: CheckpointKind, image: &Image) -> Checkpoint {
     let root = &image.root;
     let parent = image.parent.clone().filter(|_| kind == CheckpointKind::Branch);
     let ran = if kind == CheckpointKind::Step { strings(&root.ran) } else { Vec::new() };
@@ -55,6 +61,22 @@ fn walk(
     last: u64,
     mut at_checkpoint: impl FnMut(CheckpointId, Timestamp, CheckpointKind, &Image) -> ControlFlow<()>,
 ) -> Result<Image, Error> {
+    check(entries, last)?;
+    let mut image = Image::default();
+    for entry in entries {
+        for record in records(entry)? {
+            let (id, record) = record?;
+            if apply(&mut image, id, record)?.is_some_and(|kind| at_checkpoint(id, entry.time, kind, &image).is_break())
+            {
+                return Ok(image);
+            }
+        }
+    }
+    Ok(image)
+}
+
+/// Refuses entries that do not run without a gap from a snapshot to `last`.
+pub(crate) fn check(entries: &[Page], last: u64) -> Result<(), Error> {
     let first = entries.first().map_or(last, |entry| entry.sequence);
     let present = |sequence: u64| entries.get((sequence - first) as usize).is_some_and(|e| e.sequence == sequence);
     if let Some(missing) = (first..=last).find(|&sequence| !present(sequence)) {
@@ -63,20 +85,20 @@ fn walk(
     if !entries.first().is_some_and(Page::starts_with_snapshot) {
         return Err(error!(Corrupt, "the snapshot before entry {first} of the log is missing"));
     }
-    let mut image = Image::default();
-    for entry in entries {
-        // Positions do not count a snapshot, so one that pruning adds changes no checkpoint's id.
-        for (position, record) in (usize::from(!entry.starts_with_snapshot())..).zip(entry.records()?) {
-            let record = record?;
-            let kind = kind(&record);
-            image.apply(record).map_err(|cause| page::damaged(entry.sequence, cause))?;
-            let id = CheckpointId { entry: entry.sequence, position };
-            if kind.is_some_and(|kind| at_checkpoint(id, entry.time, kind, &image).is_break()) {
-                return Ok(image);
-            }
-        }
-    }
-    Ok(image)
+    Ok(())
+}
+
+/// An entry's records, each with the id that it would have as a checkpoint.
+pub(crate) fn records(entry: &Page) -> Result<impl Iterator<Item = Result<(CheckpointId, Record), Error>>, Error> {
+    // Positions do not count a snapshot, so one that pruning adds changes no checkpoint's id.
+    let records = (usize::from(!entry.starts_with_snapshot())..).zip(entry.records()?);
+    Ok(records.map(|(position, record)| Ok((CheckpointId { entry: entry.sequence, position }, record?))))
+}
+
+/// Applies a record, and says what kind of checkpoint it makes, if any.
+pub(crate) fn apply(image: &mut Image, id: CheckpointId, record: Record) -> Result<Option<CheckpointKind>, Error> {
+    let kind = kind(&record);
+    image.apply(record).map(|()| kind).map_err(|cause| page::damaged(id.entry, cause))
 }
 
 fn kind(record: &Record) -> Option<CheckpointKind> {

@@ -1,5 +1,6 @@
 //! The contract between the engine and a database.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -34,8 +35,11 @@ pub trait Checkpointer: Table {
     /// The messages that no append has consumed, oldest first.
     async fn inbox(&self, thread: &str) -> Result<Vec<Letter>, StoreError>;
 
-    /// The threads that match, in byte order of their ids.
+    /// The threads that match, in byte order of their ids unless the query says otherwise.
     async fn list(&self, query: &Query) -> Result<Vec<ThreadInfo>, StoreError>;
+
+    /// How many threads match, whatever the query's limit, for each status that any of them has.
+    async fn count(&self, query: &Query) -> Result<BTreeMap<Status, u64>, StoreError>;
 
     /// Changes old entries, beside any run. It is refused unless the thread and the expected entries are there.
     async fn rewrite(&self, thread: &str, rewrite: &Rewrite) -> Result<(), StoreError>;

@@ -1,5 +1,6 @@
 //! A checkpointer that keeps threads in this process.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Bound;
 use std::sync::Arc;
@@ -85,13 +86,21 @@ impl Row {
         if self.status == Status::Running && !self.is_held(now) { Status::Crashed } else { self.status }
     }
 
-    fn matches(&self, query: &Query, now: Timestamp) -> bool {
+    fn matches(&self, id: &str, query: &Query, now: Timestamp) -> bool {
         let wanted =
             self.status == Status::Running || !self.inbox.is_empty() || self.wake_at.is_some_and(|at| at <= now);
         query.graph.as_ref().is_none_or(|graph| *graph == self.graph)
             && query.status.is_none_or(|status| status == self.status(now))
             && query.metadata.iter().all(|(key, value)| self.metadata.get(key) == Some(value))
+            && query.older_than.as_ref().is_none_or(|(at, last)| (Reverse(self.updated_at), id) > (Reverse(*at), last))
             && (!query.due || (wanted && !self.is_held(now)))
+    }
+}
+
+impl Threads {
+    fn matching<'a>(&'a self, query: &'a Query, now: Timestamp) -> impl Iterator<Item = (&'a Name, &'a Row)> {
+        let start = query.after.as_deref().map_or(Bound::Unbounded, Bound::Excluded);
+        self.rows.range::<str, _>((start, Bound::Unbounded)).filter(move |(id, row)| row.matches(id, query, now))
     }
 }
 
@@ -165,9 +174,12 @@ impl Checkpointer for Memory {
     }
 
     async fn list(&self, query: &Query) -> Result<Vec<ThreadInfo>, StoreError> {
-        let (rows, now) = (&self.0.lock().rows, Timestamp::now());
-        let start = query.after.as_deref().map_or(Bound::Unbounded, Bound::Excluded);
-        let matching = rows.range::<str, _>((start, Bound::Unbounded)).filter(|(_, row)| row.matches(query, now));
+        let (threads, now) = (self.0.lock(), Timestamp::now());
+        let enough = if query.newest_first { usize::MAX } else { query.limit as usize };
+        let mut matching: Vec<_> = threads.matching(query, now).take(enough).collect();
+        if query.newest_first {
+            matching.sort_by_key(|(_, row)| Reverse(row.updated_at));
+        }
         let describe = |(id, row): (&Name, &Row)| ThreadInfo {
             id: id.to_string(),
             graph: row.graph.to_string(),
@@ -176,7 +188,13 @@ impl Checkpointer for Memory {
             created_at: row.created_at,
             updated_at: row.updated_at,
         };
-        Ok(matching.take(query.limit as usize).map(describe).collect())
+        Ok(matching.into_iter().take(query.limit as usize).map(describe).collect())
+    }
+
+    async fn count(&self, query: &Query) -> Result<BTreeMap<Status, u64>, StoreError> {
+        let (mut counts, now) = (BTreeMap::new(), Timestamp::now());
+        self.0.lock().matching(query, now).for_each(|(_, row)| *counts.entry(row.status(now)).or_default() += 1);
+        Ok(counts)
     }
 
     async fn rewrite(&self, thread: &str, rewrite: &Rewrite) -> Result<(), StoreError> {

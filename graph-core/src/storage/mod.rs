@@ -10,6 +10,7 @@ mod space;
 mod table;
 pub(crate) mod topics;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -28,10 +29,9 @@ pub use table::{RowWrite, Table};
 use tokio::sync::watch;
 
 use self::heartbeat::Heartbeat;
-use crate::Error;
 use crate::error::error;
-use crate::limits::check_name;
 use crate::log::{Mail, Page};
+use crate::{Error, Status};
 
 /// How long a store may be out of reach before a call gives up.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -72,10 +72,16 @@ impl Storage {
         Self { cipher: Cipher(Some(Arc::new(keys))), ..self }
     }
 
-    /// Lists a page of threads, of any graph, in the order of their ids.
+    /// Lists a page of threads, of any graph, in the order of their ids or [newest first](Query::newest_first).
     pub async fn threads(&self, query: &Query) -> Result<Vec<ThreadInfo>, Error> {
-        [&query.graph, &query.after].into_iter().flatten().try_for_each(|name| check_name("a filter", name))?;
+        query.check()?;
         self.call(|store| store.list(query)).await
+    }
+
+    /// Counts the threads that match, whatever the query's limit. A status that none has is left out.
+    pub async fn count(&self, query: &Query) -> Result<BTreeMap<Status, u64>, Error> {
+        query.check()?;
+        self.call(|store| store.count(query)).await
     }
 
     /// Closes the connections. On SQLite this folds the write-ahead log into the database file.

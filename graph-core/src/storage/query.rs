@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Metadata, Status, Timestamp};
+use crate::limits::check_name;
+use crate::{Error, Metadata, Status, Timestamp};
 
 /// Which threads to list. Each filter narrows the result.
 #[derive(Clone, Debug)]
@@ -20,13 +21,26 @@ pub struct Query {
     pub due: bool,
     /// Only ids after this one.
     pub after: Option<String>,
+    /// Whether the threads that were written last come first. Those of one millisecond stay in the order of their ids.
+    pub newest_first: bool,
+    /// Only threads that come after this time and id in that order.
+    pub older_than: Option<(Timestamp, String)>,
     /// The size of the page.
     pub limit: u32,
 }
 
 impl Default for Query {
     fn default() -> Self {
-        Self { graph: None, status: None, metadata: Metadata::new(), due: false, after: None, limit: 100 }
+        Self {
+            graph: None,
+            status: None,
+            metadata: Metadata::new(),
+            due: false,
+            after: None,
+            newest_first: false,
+            older_than: None,
+            limit: 100,
+        }
     }
 }
 
@@ -62,9 +76,28 @@ impl Query {
         Self { after: Some(thread.into()), ..self }
     }
 
+    /// Lists the threads that were written last first. Page with [`older_than`](Self::older_than).
+    ///
+    /// No index holds this order, since every step would have to update it, so a page looks at each thread that matches.
+    pub fn newest_first(self) -> Self {
+        Self { newest_first: true, ..self }
+    }
+
+    /// Lists the newest first, starting after the `updated_at` and `id` of the last thread of the page before.
+    ///
+    /// A thread that is written meanwhile moves to the first page, so none is listed twice.
+    pub fn older_than(self, updated_at: Timestamp, thread: impl Into<String>) -> Self {
+        Self { older_than: Some((updated_at, thread.into())), ..self.newest_first() }
+    }
+
     /// Sets the size of the page.
     pub fn limit(self, limit: u32) -> Self {
         Self { limit, ..self }
+    }
+
+    pub(super) fn check(&self) -> Result<(), Error> {
+        let names = self.graph.iter().chain(&self.after).chain(self.older_than.iter().map(|(_, id)| id));
+        names.into_iter().try_for_each(|name| check_name("a filter", name))
     }
 }
 

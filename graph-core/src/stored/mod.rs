@@ -1,13 +1,23 @@
 //! What can be done to a thread without its graph's code.
 
+mod activity;
+mod checkpoint;
+mod fork;
+mod history;
 mod open;
 mod retention;
+mod shapes;
+mod timeline;
 mod transfer;
 pub(crate) mod view;
 
+pub use activity::{Activity, CallKind, CallMade, DecisionMade, Failure, Ruling};
+pub use checkpoint::{Checkpoint, CheckpointId, CheckpointKind, Parent};
 use futures_util::future::BoxFuture;
+pub use history::{History, PastState};
 pub(crate) use open::{Opened, Segment, unknown};
 pub use retention::Keep;
+pub use timeline::{Moment, Timeline};
 use uuid::Uuid;
 
 use crate::error::error;

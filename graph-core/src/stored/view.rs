@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::StoredThread;
-use crate::log::{End, Image, Path, page};
+use crate::log::{End, Image, Path};
 use crate::{Error, Metadata, Parent, Pause, Rejection, Spending, Status, Timeout, Timestamp, strings};
 
 /// A thread at one moment.
@@ -75,9 +75,7 @@ impl StoredThread {
         self.named(async {
             let opened = self.open().await?;
             let image = opened.book.image();
-            let values = serde_json::from_str(&image.root.state.text())
-                .map_err(|cause| page::damaged(opened.head.sequence, cause))?;
-            Ok(view(image, values, status(image, opened.held)))
+            Ok(view(image, image.root.state.to_value()?, status(image, opened.held)))
         })
         .await
     }
@@ -95,6 +93,12 @@ impl StoredThread {
 
 pub(crate) fn status(image: &Image, held: bool) -> Status {
     image.end.as_ref().map_or(if held { Status::Running } else { Status::Crashed }, End::status)
+}
+
+/// Nobody runs a thread as it was at a checkpoint.
+pub(crate) fn past_status(image: &Image) -> Status {
+    let unended = if image.root.tasks.is_empty() { Status::Done } else { Status::Stopped };
+    image.end.as_ref().map_or(unended, End::status)
 }
 
 pub(crate) fn view<S>(image: &Image, values: S, status: Status) -> ThreadState<S> {

@@ -152,6 +152,7 @@ impl<S: State> Thread<S> {
             check_metadata(&opened.book.image().metadata, &options.metadata)?;
             opened.book.write(Record::Metadata(options.metadata))?;
         }
+        self.graph.save_shape_once().await;
         let journal = self.journal(opened, options.durability.unwrap_or(self.graph.durability))?;
         Owner::claim(machine, journal, sink).await.map(|owner| Begun::Claimed(Box::new(owner)))
     }

@@ -3,7 +3,6 @@
 use super::Thread;
 use crate::error::error;
 use crate::log::{End, Image, Record, replay};
-use crate::storage::{Fence, Head};
 use crate::stored::Opened;
 use crate::{CheckpointId, Error, Name, Parent, State, ThreadState};
 
@@ -35,7 +34,7 @@ impl<S: State> Thread<S> {
     /// # Ok(()) }
     /// ```
     pub async fn fork(&self, checkpoint: CheckpointId, id: impl Into<Name>) -> Result<Self, Error> {
-        let image = Image { run_after: None, ..self.named(self.revive(checkpoint)).await? };
+        let image = self.image_to_fork(checkpoint).await?;
         self.branch_to(id.into(), image, Some(checkpoint), None, Vec::new()).await
     }
 
@@ -99,10 +98,9 @@ impl<S: State> Thread<S> {
         ended: Option<End>,
         history: Vec<crate::stored::Segment>,
     ) -> Result<Self, Error> {
-        let (branch, sequence) = (self.graph.thread(id), history.first().map_or(0, |newest| newest.last));
+        let branch = self.graph.thread(id);
         let created = async {
-            let mut opened = Opened::fresh(image.branch(), Head { sequence, fence: Fence::default() });
-            opened.book.write(Record::Branch(Parent { thread: self.id().into(), checkpoint }))?;
+            let mut opened = self.offshoot(image, checkpoint, &history)?;
             let end = branch.show_gates(&mut opened, ended)?;
             branch.create(opened, end, history).await
         };

@@ -5,7 +5,6 @@ mod branch;
 mod call;
 mod edit;
 mod handle;
-mod history;
 mod input;
 
 use std::sync::Arc;
@@ -15,13 +14,14 @@ pub(crate) use call::Options;
 pub use call::{Attached, Call, Detached, IfBusy};
 pub use edit::Edit;
 pub use handle::RunHandle;
-pub use history::{Checkpoint, CheckpointId, CheckpointKind, History, Parent};
 
 use crate::log::Image;
 use crate::machine::{Pending, evolved};
 use crate::state::codec;
-use crate::stored::view::{status, view};
-use crate::{Decision, Error, Graph, Input, IntoNode, Name, Outcome, State, Status, StoredThread, ThreadState};
+use crate::stored::view::{past_status, status, view};
+use crate::{
+    CheckpointId, Decision, Error, Graph, Input, IntoNode, Name, Outcome, State, Status, StoredThread, ThreadState,
+};
 
 /// One durable conversation or job: a state, its history, and the run that may be under way on it.
 ///
@@ -110,6 +110,15 @@ impl<S: State> Thread<S> {
         self.named(async {
             let opened = self.open().await?;
             self.view(opened.book.image(), status(opened.book.image(), opened.held))
+        })
+        .await
+    }
+
+    /// The thread as it was at a checkpoint.
+    pub async fn state_at(&self, checkpoint: CheckpointId) -> Result<ThreadState<S>, Error> {
+        self.named(async {
+            let (image, _) = self.image_at(checkpoint).await?;
+            self.view(&image, past_status(&image))
         })
         .await
     }
