@@ -42,4 +42,5 @@ pub mod prelude {
 #[doc = include_str!("../docs/workers.md")]
 #[doc = include_str!("../docs/memory.md")]
 #[doc = include_str!("../docs/operations.md")]
+#[cfg_attr(feature = "nodes", doc = include_str!("../docs/patterns.md"))]
 struct Manual;

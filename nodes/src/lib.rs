@@ -42,6 +42,7 @@ mod http;
 mod mcp;
 mod memory;
 mod model;
+pub mod patterns;
 mod plan;
 mod printable;
 #[cfg(any(feature = "http", feature = "mcp"))]

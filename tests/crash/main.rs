@@ -9,6 +9,8 @@ mod fixtures;
 mod kills;
 mod leases;
 mod outages;
+#[cfg(feature = "nodes")]
+mod patterns;
 mod stage;
 
 use std::process::ExitCode;
@@ -35,6 +37,8 @@ fn main() -> ExitCode {
         outages::eight_processes_share_one_new_database,
         fixtures::every_stored_format_opens_and_resumes
     );
+    #[cfg(feature = "nodes")]
+    on!(["sqlite"]: patterns::sigkill_at_any_call_of_any_pattern_repeats_none);
     on!(["postgres"]: outages::runs_carry_on_through_a_restart);
     // One at a time, since one of them restarts the server.
     libtest_mimic::run(&Arguments { test_threads: Some(1), ..Arguments::from_args() }, trials).exit_code()
@@ -58,6 +62,8 @@ async fn play(role: &str) -> ExitCode {
         ("worker", _) => kills::work(actor).await,
         ("owner", how) => leases::own(actor, how).await,
         ("sharer", name) => outages::share(actor, name).await,
+        #[cfg(feature = "nodes")]
+        ("pattern", id) => patterns::hang(actor, id).await,
         ("fixture", _) => fixtures::write(actor).await,
         _ => Err("no such role".into()),
     };

@@ -13,6 +13,11 @@ mod http;
 mod mcp;
 mod models;
 mod own_graph;
+mod patterns;
+mod patterns_mission;
+mod patterns_recovery;
+mod patterns_refine;
+mod patterns_table;
 mod planning;
 #[cfg(feature = "providers")]
 mod providers;
