@@ -15,9 +15,11 @@ async fn main() -> Result<ExitCode> {
         idea => Reply::text(format!("I like {idea:?}. Start small.")),
     })?;
     let agent = Agent::new(model, Toolbox::default()).instructions("Answer in a sentence or two.");
-    let team = Team::round_robin(2)
-        .member("optimist", "says what is good about an idea", agent.clone())
-        .member("sceptic", "says what could go wrong", agent);
+    let team = Team::round_robin(2).member("optimist", "says what is good about an idea", agent.clone()).member(
+        "sceptic",
+        "says what could go wrong",
+        agent,
+    );
     let thread = team.graph::<Chat>("panel").compile()?.with_checkpointer(Memory::new()).thread("me");
 
     eprintln!("Put an idea to the panel, or type /help.");

@@ -8,7 +8,7 @@
 //! | `sqlite` (default) | the SQLite checkpointer |
 //! | `postgres` | the Postgres checkpointer |
 //! | `encryption` | encryption at rest |
-//! | `nodes` | models, tools and the plan-confirm-execute nodes |
+//! | `nodes` | models, tools, agents, patterns and memory |
 //! | `providers` | `nodes`, with a client for OpenAI, Anthropic, Gemini and Ollama |
 //! | `evals` | `nodes`, with data sets, scorers and baselines, and recorded model calls |
 //! | `terminal` | `nodes`, with a terminal for the REPL |
@@ -41,6 +41,7 @@ pub mod prelude {
 #[doc = include_str!("../docs/threads.md")]
 #[doc = include_str!("../docs/workers.md")]
 #[doc = include_str!("../docs/memory.md")]
+#[doc = include_str!("../docs/budgets.md")]
 #[doc = include_str!("../docs/operations.md")]
 #[cfg_attr(feature = "nodes", doc = include_str!("../docs/patterns.md"))]
 struct Manual;

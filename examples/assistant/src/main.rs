@@ -2,18 +2,17 @@
 
 mod cli;
 mod mcp;
-mod repl;
+mod output;
 
-use std::io::Write;
 use std::process::ExitCode;
 
-use assistant::{Assistant, Store, Turn};
+use assistant::{Assistant, Store};
 use clap::Parser;
-use serde_json::json;
-use throughline::nodes::printable;
-use throughline::{Result, Usage};
+use throughline::Result;
+use throughline::nodes::{Person, Terminal};
 
 use crate::cli::{Cli, Command};
+use crate::output::{JsonLines, complain, say, show};
 
 #[tokio::main]
 async fn main() -> ExitCode {
@@ -41,18 +40,18 @@ async fn run(cli: &Cli) -> Result<ExitCode> {
         if let Some(Command::Import { files }) = &cli.command {
             let imported = store.import(files).await?;
             imported.problems().iter().for_each(|problem| complain(problem));
-            show(cli, Turn::saying(imported.to_string()))?;
+            say(imported.to_string(), cli.json)?;
             return Ok(if imported.problems().is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE });
         }
         let Some(model) = model else {
-            return show(cli, Turn::saying(store.load_demo().await?)).map(|()| ExitCode::SUCCESS);
+            return say(store.load_demo().await?, cli.json).map(|()| ExitCode::SUCCESS);
         };
         let assistant = Assistant::new(&store, model, store.tools(), &cli.thread)?;
         cli.mcp.connect(assistant.tools(), &mut servers).await?;
         if cli.message.is_empty() {
-            return repl::run(cli, &assistant).await;
+            return converse(&assistant, cli.json).await;
         }
-        show(cli, assistant.turn(&cli.message.join(" "), cli.pause.as_deref()).await?).map(|()| ExitCode::SUCCESS)
+        show(&assistant.turn(&cli.message.join(" "), cli.pause.as_deref()).await?, cli.json).map(|()| ExitCode::SUCCESS)
     };
     let result = work.await;
     for server in servers {
@@ -62,18 +61,16 @@ async fn run(cli: &Cli) -> Result<ExitCode> {
     result
 }
 
-/// Writing can fail, as when the reader of a pipe has gone, and `println!` would panic.
-fn show(cli: &Cli, turn: Turn) -> Result<()> {
-    let mut line = printable(&turn.reply);
-    if cli.json {
-        let status = if turn.pause.is_some() { "paused" } else { "done" };
-        let Turn { pause, path, usage: Usage { model_calls, input_tokens, output_tokens, .. }, .. } = turn;
-        let usage = json!({ "model_calls": model_calls, "input_tokens": input_tokens, "output_tokens": output_tokens });
-        line = json!({ "status": status, "reply": line, "pause": pause, "path": path, "usage": usage }).to_string();
+async fn converse(assistant: &Assistant, as_json: bool) -> Result<ExitCode> {
+    let mut terminal = Terminal::new()?;
+    if terminal.is_present() {
+        eprintln!(
+            "Ask about your calendar, tasks or mail. Type \"help\" for examples, /help for commands, or \"exit\"."
+        );
     }
-    Ok(writeln!(std::io::stdout(), "{line}")?)
-}
-
-fn complain(error: &dyn std::fmt::Display) {
-    eprintln!("error: {}", printable(&error.to_string()));
+    if as_json {
+        assistant.repl().run(&mut JsonLines(terminal)).await
+    } else {
+        assistant.repl().run(&mut terminal).await
+    }
 }

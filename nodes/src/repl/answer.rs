@@ -7,15 +7,18 @@ const COURTESY: &str = "please|thanks|thank you";
 /// It may follow a yes. Alone it is no answer: "cancel it" could be about a meeting or about the question.
 const ECHO: &str = "delete|delete it|delete them|delete that|remove it|remove them|cancel it|cancel them|im sure";
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Answer {
+/// A plain yes or no, in English.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Answer {
+    /// Such as "yes", "OK" or "go ahead, please".
     Yes,
+    /// Such as "no" or "don't".
     No,
 }
 
 impl Answer {
     /// The whole message must be the answer: "yes, but the other one" and "yes?" approve nothing.
-    pub(super) fn in_message(message: &str) -> Option<Self> {
+    pub fn in_message(message: &str) -> Option<Self> {
         if says(message, YES, ECHO) && !message.contains('?') {
             Some(Self::Yes)
         } else {

@@ -2,6 +2,7 @@
 
 use std::pin::pin;
 
+use futures_util::FutureExt;
 use futures_util::future::{Either, select};
 use throughline::{Call, Error, Event, EventKind, Outcome, Pause, Result};
 
@@ -28,7 +29,7 @@ impl<S: PlanState, P: Person> Exchange<'_, S, P> {
     }
 
     async fn watch(&mut self, notice: &str, call: Call<S>, shows_tokens: bool) -> Result<Ran<S>> {
-        let (mut events, mut interruption) = (call.stream(), self.person.interruption());
+        let (mut events, mut interruption) = (call.stream(), self.person.interruption().boxed());
         let mut speaking = None;
         self.streamed.clear();
         loop {
@@ -38,7 +39,7 @@ impl<S: PlanState, P: Person> Exchange<'_, S, P> {
                 Either::Right((None, _)) => return Err("the run ended without an outcome".into()),
                 Either::Left(_) => {
                     self.repl.thread.cancel().await?;
-                    interruption = self.person.interruption();
+                    interruption = self.person.interruption().boxed();
                     continue;
                 }
             };

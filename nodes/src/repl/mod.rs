@@ -16,6 +16,7 @@ use std::time::Duration;
 
 use throughline::{Error, ErrorKind, Result, Thread, ThreadState, Usage};
 
+pub use self::answer::Answer;
 use self::commands::Command;
 pub use self::commands::CommandOutput;
 pub use self::person::{Output, Person};

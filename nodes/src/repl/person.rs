@@ -1,6 +1,5 @@
 //! The person's side of a conversation.
 
-use futures_util::future::BoxFuture;
 use serde_json::Value;
 use throughline::Result;
 
@@ -15,8 +14,8 @@ pub trait Person: Send {
     fn show(&mut self, output: Output<'_>) -> impl Future<Output = Result<()>> + Send;
 
     /// Completes when the person wants the turn under way stopped. It is asked for anew for each run.
-    fn interruption(&mut self) -> BoxFuture<'static, ()> {
-        Box::pin(std::future::pending())
+    fn interruption(&mut self) -> impl Future<Output = ()> + Send + 'static {
+        std::future::pending()
     }
 
     /// Whether someone reads each reply before writing the next line, which is not so for a script.

@@ -2,8 +2,6 @@
 
 use std::io::{IsTerminal, Write, stderr, stdin, stdout};
 
-use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
 use rustyline::error::ReadlineError;
 use rustyline::{Config, DefaultEditor};
 use throughline::{Result, Usage};
@@ -83,14 +81,13 @@ impl Person for Terminal {
     }
 
     /// For a script, Ctrl-C keeps its usual meaning.
-    fn interruption(&mut self) -> BoxFuture<'static, ()> {
+    fn interruption(&mut self) -> impl Future<Output = ()> + Send + 'static {
         let interactive = self.interactive;
         async move {
             if !interactive || tokio::signal::ctrl_c().await.is_err() {
                 std::future::pending().await
             }
         }
-        .boxed()
     }
 
     fn is_present(&self) -> bool {

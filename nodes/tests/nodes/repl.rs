@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 
-use futures_util::future::BoxFuture;
 use serde_json::json;
 use throughline::prelude::*;
 use throughline_nodes::*;
@@ -39,9 +38,9 @@ impl Person for Typist {
         Ok(())
     }
 
-    fn interruption(&mut self) -> BoxFuture<'static, ()> {
+    fn interruption(&mut self) -> impl Future<Output = ()> + Send + 'static {
         let annoyed = self.annoyed.clone();
-        Box::pin(async move { annoyed.notified().await })
+        async move { annoyed.notified().await }
     }
 }
 

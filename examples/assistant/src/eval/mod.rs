@@ -111,5 +111,5 @@ async fn set_up(model: Arc<dyn Model>, clock: Clock) -> Result<(Graph<Chat>, Sam
     schema::create(&db).await?;
     let store = Store { storage: Memory::new().into(), desk: Desk { db, clock } };
     store.load_demo().await?;
-    Ok((assistant::graph(&store, model, Toolbox::new(store.tools())?)?, Sample::of(store.desk).await?))
+    Ok((Assistant::new(&store, model, store.tools(), "eval")?.graph().clone(), Sample::of(store.desk).await?))
 }

@@ -1,7 +1,7 @@
 //! Reading a message in the light of the turn before: an answer to a question, an "it", a "second one".
 
 use jiff::ZonedDateTime;
-use throughline::nodes::Part;
+use throughline::nodes::{Answer, Part};
 
 use super::due::trailing_time;
 use super::intent::{Act, Filter, Intent, Item, Kind, Object, Pick};
@@ -9,7 +9,6 @@ use super::lexicon::{self, FILLERS, LINKS, NOUNS, PICKS, SEVERAL_THINGS, VERBS, 
 use super::pursue::{Missing, Next, pursue};
 use super::transcript::{Memory, Transcript};
 use super::{grammar, reply};
-use crate::answer::Answer;
 use crate::text::{Cursor, Word, join, mentions, words};
 use crate::time::{Clock, When, scan};
 

@@ -70,8 +70,18 @@ impl Model for Rules {
     async fn complete(&self, request: &Request) -> Result<Response> {
         let reply = match Report::in_request(request) {
             Some(report) => Reply::text(reply::from_report(&report)),
+            // Only a summary is asked for without tools, and rules cannot tell what matters.
+            None if request.tools.is_empty() => Reply::text("The user asked about their calendar, tasks or mail."),
             None => self.plan(request)?,
         };
         Ok(reply.by(AUTHOR).into())
+    }
+
+    fn name(&self) -> &str {
+        AUTHOR
+    }
+
+    fn has_price(&self) -> bool {
+        true
     }
 }

@@ -139,6 +139,28 @@ fn with_no_message_it_reads_turns_until_the_input_ends() {
         format!("Delete {JOHN}?\nAnswer yes or no.\nDeleted {JOHN}.\n")
     );
     let errors = String::from_utf8(output.stderr).unwrap();
-    assert_eq!((errors.matches("rule-based planner").count(), errors.lines().count()), (1, 2));
+    assert_eq!(
+        ["rule-based planner", "error: ", "  delete_event {", " model call"].map(|it| errors.matches(it).count()),
+        [1, 1, 1, 2]
+    );
     assert_eq!(output.status.code(), Some(1), "the first yes answered nothing");
+}
+
+#[tokio::test]
+async fn slash_commands_work_one_process_at_a_time() {
+    let app = App::on_sqlite().with_demo();
+    app.say("Add a task to buy milk");
+    assert_has(&app.say("/usage").reply, "In all: 3 model calls, 1 tool call");
+    assert_has(&app.say("/undo").reply, "Took back \"Add a task to buy milk\"");
+    assert_has(&app.say("Show my tasks").reply, "uy milk");
+
+    app.say("Schedule a meeting with Ana");
+    assert_has(&app.say("/history").reply, "user: Schedule a meeting with Ana");
+    for command in ["/compact", "/clear"] {
+        app.say(command);
+        assert!(!app.say("/history").reply.contains("Ana"));
+        assert_has(&app.say("What's on my calendar tomorrow?").reply, "John");
+        app.say("Schedule a meeting with Ana");
+    }
+    assert_has(&app.say("Tomorrow at 3pm").reply, "Ana");
 }

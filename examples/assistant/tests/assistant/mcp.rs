@@ -44,7 +44,7 @@ async fn reads_go_through_and_every_change_waits_for_a_yes() {
     let seen = provider.last().await;
     assert!(seen.contains("for-the-server") && !seen.contains("for-the-model"));
 
-    assert_has(&app.fail(&["yes"]), "give the same --mcp options");
+    assert_has(&app.fail(&["yes"]), "start with the same tools as before");
     assert!(!folder.exists());
     provider.will([text("Made.")]);
     assert_eq!(say(&app, &[&files, "yes"]).reply, "Made.");
@@ -111,7 +111,7 @@ async fn a_change_in_doubt_runs_again_only_when_the_person_says_so() {
     for message in ["yes", "yes", "no", "What's on today?"] {
         assert_has(&post.say(message).reply, IN_DOUBT);
     }
-    assert_has(&post.app.fail(&["retry"]), "give the same --mcp options");
+    assert_has(&post.app.fail(&["retry"]), "start with the same tools as before");
     assert_eq!(post.sends().await, 1);
 
     assert_has(&post.say("retry").reply, "it answered 504");
