@@ -165,6 +165,11 @@ impl Step {
         let path = self.0.within.as_ref().expect("a step's context is within that step");
         self.0.scope.place.run.journal.read(|book| book.image().idempotency_key(path)).to_string()
     }
+
+    /// Where the step is in its run. Unlike its key, that is the same in any run that takes the same course.
+    pub fn place(&self) -> &str {
+        self.0.within.as_ref().expect("a step's context is within that step").as_str()
+    }
 }
 
 impl Deref for Step {

@@ -39,6 +39,7 @@ mod trial;
 pub use self::comparison::{Comparison, Tolerance};
 pub use self::data_set::DataSet;
 pub use self::file::FileError;
+pub(crate) use self::recording::Caller;
 pub use self::recording::{Recorder, Recording};
 pub use self::report::{CaseResult, Failure, Latency, Report, Summary};
 pub use self::runner::Eval;

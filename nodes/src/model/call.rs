@@ -26,6 +26,8 @@ pub(crate) async fn call_checked(
         let permit = step.permit_model_call(model.name(), model.has_price())?;
         request.messages = pairing::paired(request.messages);
         request.tokens.open(&step);
+        #[cfg(feature = "evals")]
+        request.caller.set(&step);
 
         let span = spans::chat(&step, model.name(), &request);
         let answered = model.complete(&request).instrument(span.clone()).await;

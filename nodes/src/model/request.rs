@@ -25,6 +25,9 @@ pub struct Request {
     /// Where a model that streams sends its text.
     #[serde(skip)]
     pub tokens: Tokens,
+    #[cfg(feature = "evals")]
+    #[serde(skip)]
+    pub(crate) caller: crate::eval::Caller,
 }
 
 impl Request {

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tempfile::TempDir;
 use throughline::prelude::*;
@@ -70,6 +71,32 @@ async fn equal_requests_get_their_own_replies_whichever_came_back_first() {
     let replay = Recording::open(&path).unwrap().replay().unwrap();
     assert_eq!(vote(&replay).await, ["0", "1", "2", "3", "4"]);
     assert_eq!(ask(&replay, "", "Vote.").await, "this request is made more often than it was recorded");
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_voter_of_each_thread_gets_its_own_reply_whichever_asks_first() {
+    #[derive(State, Clone, Default, Serialize, Deserialize)]
+    struct Poll {
+        #[state(append)]
+        votes: Vec<String>,
+    }
+    async fn poll(model: Arc<dyn Model>, thread: &'static str, delays: [u64; 3]) -> Vec<String> {
+        let vote = async move |delay: u64, ctx: Ctx| {
+            tokio::time::sleep(Duration::from_secs(delay)).await;
+            let response = call_model(&ctx, "vote", &*model, Request::ask("", "Vote.")).await?;
+            Ok(Poll::update().push_votes(response.text()?))
+        };
+        let graph = StateGraph::<Poll>::new("poll").add_worker("vote", vote).fan_out(START, "vote", move |_| delays);
+        let thread = graph.compile().unwrap().with_checkpointer(Memory::new()).thread(thread);
+        thread.invoke(Poll::update()).await.unwrap().done().unwrap().votes
+    }
+    let (_folder, path) = file();
+    let real = Arc::new(Recorder::create(&path).unwrap().wrap(fickle()).unwrap());
+    assert_eq!(poll(real.clone(), "a", [1, 2, 3]).await, ["0", "1", "2"]);
+    assert_eq!(poll(real, "b", [2, 3, 1]).await, ["4", "5", "3"]);
+    let replay = Arc::new(Recording::open(&path).unwrap().replay().unwrap());
+    assert_eq!(poll(replay.clone(), "b", [3, 2, 1]).await, ["4", "5", "3"]);
+    assert_eq!(poll(replay, "renamed", [3, 1, 2]).await, ["0", "1", "2"]);
 }
 
 #[tokio::test]

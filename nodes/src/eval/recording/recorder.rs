@@ -86,7 +86,8 @@ impl<M: Model> Model for Recorded<M> {
             Ok(response) => Answer::Response(response.clone()),
             Err(error) => Answer::Error(error.to_string()),
         };
-        let call = Call { number, model: self.name().into(), request: serde_json::to_value(request)?, answer };
+        let (caller, model) = (request.caller.clone(), self.name().into());
+        let call = Call { number, caller, model, request: serde_json::to_value(request)?, answer };
         self.recorder.write(&Line::Call(Box::new(call)))?;
         answered
     }

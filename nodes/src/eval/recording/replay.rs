@@ -1,6 +1,6 @@
 //! Standing in for a model with what it once said.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
@@ -10,15 +10,15 @@ use throughline::Result;
 
 use super::fingerprint::Fingerprint;
 use super::secrets::Secrets;
-use super::{Answer, Call, Line};
+use super::{Answer, Call, Caller, Line};
 use crate::eval::file::{self, FileError};
 use crate::{Model, Request, Response, printable};
 
 /// The calls that a [`Recorder`](super::Recorder) wrote, from which models are made that need no network.
 ///
-/// A request gets the reply, usage and cost that were recorded for an equal request, or the error. Equal requests get
-/// theirs in the order in which they were first made, once each. Any other request is an error that says where it
-/// differs from the nearest.
+/// A request gets the reply, usage and cost that were recorded for an equal request, or the error. Of equal requests,
+/// each gets what the same step of the same thread got, however they race. Any other request is an error that says
+/// where it differs from the nearest.
 pub struct Recording {
     path: PathBuf,
     /// Whether each model has a price.
@@ -66,12 +66,13 @@ impl Recording {
     /// Stands in for the model with this [`name`](Model::name).
     pub fn replay_of(&self, name: &str) -> Result<impl Model + use<>, FileError> {
         let has_price = *self.models.get(name).ok_or_else(|| self.lacks(&format!("the model `{name}`")))?;
-        let (secrets, mut answers) = (Secrets::in_environment(), BTreeMap::<_, Mutex<VecDeque<_>>>::new());
+        let (secrets, mut answers) = (Secrets::in_environment(), BTreeMap::<_, Mutex<Answers>>::new());
         for call in self.calls.iter().filter(|call| call.model == name) {
             let mut request = call.request.clone();
             secrets.hide(&mut request);
             let answers = answers.entry(Fingerprint::of(&request, &self.ignored)).or_default();
-            answers.get_mut().push_back(call.answer.clone());
+            let Caller { place, thread } = call.caller.clone();
+            answers.get_mut().0.insert((place, thread, call.number), call.answer.clone());
         }
         Ok(Replay { name: name.into(), has_price, answers, secrets, ignored: self.ignored.clone() })
     }
@@ -85,19 +86,33 @@ impl Recording {
 struct Replay {
     name: String,
     has_price: bool,
-    answers: BTreeMap<Fingerprint, Mutex<VecDeque<Answer>>>,
+    answers: BTreeMap<Fingerprint, Mutex<Answers>>,
     secrets: Secrets,
     ignored: Vec<Regex>,
 }
 
+/// The answers to equal requests, by place, thread and number.
+#[derive(Default)]
+struct Answers(BTreeMap<(String, String, u64), Answer>);
+
+impl Answers {
+    /// The caller's own, or else one from its place in another thread, or else any.
+    fn take(&mut self, Caller { place, thread }: &Caller) -> Option<Answer> {
+        let first_from = |thread: &str| self.0.range((place.clone(), thread.into(), 0)..).next().map(|(key, _)| key);
+        let own = first_from(thread).filter(|key| (&key.0, &key.1) == (place, thread));
+        let key = own.or(first_from("").filter(|key| key.0 == *place)).or(self.0.keys().next())?.clone();
+        self.0.remove(&key)
+    }
+}
+
 impl Replay {
     fn answer(&self, request: &Request) -> Result<Answer> {
-        let mut request = serde_json::to_value(request)?;
+        let (caller, mut request) = (&request.caller, serde_json::to_value(request)?);
         self.secrets.hide(&mut request);
         let asked = Fingerprint::of(&request, &self.ignored);
         if let Some(answers) = self.answers.get(&asked) {
             let spent = "this request is made more often than it was recorded";
-            return Ok(answers.lock().pop_front().ok_or(spent)?);
+            return Ok(answers.lock().take(caller).ok_or(spent)?);
         }
         let neighbours =
             self.answers.range(..&asked).next_back().into_iter().chain(self.answers.range(&asked..).next());
