@@ -13,8 +13,8 @@ mod text;
 mod time;
 mod tools;
 
-pub use self::eval::Evaluation;
 pub use self::assistant::Assistant;
+pub use self::eval::Evaluation;
 pub use self::import::Imported;
 pub use self::rules::Rules;
 pub use self::store::Store;

@@ -12,14 +12,14 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use sqlx::sqlite::SqlitePoolOptions;
 use throughline::nodes::eval::{DataSet, Eval, Recorder, Recording, Report, Tolerance};
-use throughline::nodes::{Chat, Model, Toolbox};
+use throughline::nodes::{Chat, Model};
 use throughline::{Graph, Memory, Result};
 
 use self::request::Request;
 use self::rows::Sample;
 use crate::db::Db;
 use crate::tools::Desk;
-use crate::{Clock, Store, assistant, schema};
+use crate::{Assistant, Clock, Store, schema};
 
 const REQUESTS: &str = include_str!("../../evals/requests.jsonl");
 
