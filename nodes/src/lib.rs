@@ -68,6 +68,6 @@ pub use plan::{Action, ActionResult, Confirmation, Plan, PlanError, Proposal, Re
 pub use printable::printable;
 #[cfg(feature = "terminal")]
 pub use repl::Terminal;
-pub use repl::{Answer, CommandOutput, Output, Person, Repl, Turn};
+pub use repl::{CommandOutput, Output, Person, Repl, Turn, YesOrNo};
 pub use schemars::{self, JsonSchema};
 pub use tool::{Effect, Handler, Invocation, PendingCall, Tool, Toolbox, ToolboxError, tool_failed};

@@ -9,14 +9,14 @@ const ECHO: &str = "delete|delete it|delete them|delete that|remove it|remove th
 
 /// A plain yes or no, in English.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Answer {
+pub enum YesOrNo {
     /// Such as "yes", "OK" or "go ahead, please".
     Yes,
     /// Such as "no" or "don't".
     No,
 }
 
-impl Answer {
+impl YesOrNo {
     /// The whole message must be the answer: "yes, but the other one" and "yes?" approve nothing.
     pub fn in_message(message: &str) -> Option<Self> {
         if says(message, YES, ECHO) && !message.contains('?') {
@@ -67,15 +67,15 @@ mod tests {
 
     #[test]
     fn only_a_plain_answer_counts() {
-        let read = |messages: [&str; 4]| messages.map(Answer::in_message);
-        assert_eq!(read(["yes", " YES! ", "Yes, please.", "ok go ahead"]), [Some(Answer::Yes); 4]);
-        assert_eq!(read(["no", "No thanks", "no, don’t", "N"]), [Some(Answer::No); 4]);
+        let read = |messages: [&str; 4]| messages.map(YesOrNo::in_message);
+        assert_eq!(read(["yes", " YES! ", "Yes, please.", "ok go ahead"]), [Some(YesOrNo::Yes); 4]);
+        assert_eq!(read(["no", "No thanks", "no, don’t", "N"]), [Some(YesOrNo::No); 4]);
         assert_eq!(read(["yes but the other one", "yesterday", "yes no", "yes?"]), [None; 4]);
         assert_eq!(
             read(["yes, delete it", "yep, cancel it please", "Yes, I'm sure", "go for it"]),
-            [Some(Answer::Yes); 4]
+            [Some(YesOrNo::Yes); 4]
         );
-        assert_eq!(read(["no, don't delete it", "leave it", "do not delete", "no, keep them"]), [Some(Answer::No); 4]);
+        assert_eq!(read(["no, don't delete it", "leave it", "do not delete", "no, keep them"]), [Some(YesOrNo::No); 4]);
         assert_eq!(read(["cancel it", "no, delete it", "yes, delete the other", "ok don't"]), [None; 4]);
     }
 }

@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use throughline::{Error, ErrorKind, Result, Thread, ThreadState, Usage};
 
-pub use self::answer::Answer;
+pub use self::answer::YesOrNo;
 use self::commands::Command;
 pub use self::commands::CommandOutput;
 pub use self::person::{Output, Person};

@@ -6,7 +6,7 @@ use serde_json::Value;
 use throughline::{BoxError, Call, Decision, Error, ErrorKind, Outcome, Pause, Question, Result, Status, ThreadState};
 use tokio::time::Instant;
 
-use super::answer::{Answer, Verdict};
+use super::answer::{Verdict, YesOrNo};
 use super::waiting::{self, Dropped};
 use super::{Output, Person, Repl, Turn};
 use crate::{Message, PlanState, Progress, Proposal};
@@ -50,7 +50,7 @@ impl<'a, S: PlanState, P: Person> Exchange<'a, S, P> {
     }
 
     pub(super) async fn message(&mut self, message: &str, named: Option<&str>) -> Result<()> {
-        let (thread, answer) = (&self.repl.thread, Answer::in_message(message));
+        let (thread, answer) = (&self.repl.thread, YesOrNo::in_message(message));
         let arrival = self.repl.look().await?;
         // A bare answer is for the question that was open when it came, never for one that nobody has seen yet.
         let open = arrival.as_ref().and_then(|state| Some(state.pause.as_ref()?.id().to_string()));
@@ -75,14 +75,14 @@ impl<'a, S: PlanState, P: Person> Exchange<'a, S, P> {
             }
             (_, Some(answer)) if meant.is_some() && pause.is_none_or(|it| !was_seen || !it.gates().is_empty()) => {
                 let (id, gates) = (meant.unwrap_or_default(), pause.map(Pause::gates).unwrap_or_default());
-                if answer == Answer::No {
+                if answer == YesOrNo::No {
                     return self.run(thread.resume(Decision::reject(id, "you said no"))).await;
                 }
                 self.require_tools(gates.iter().filter(|gate| gate.subgraph.is_empty()).flat_map(waiting::proposals))?;
                 self.run(thread.resume(Decision::approve(id))).await
             }
             (Some(unseen), Some(_)) if recovered => self.ask(unseen, &state.values).await,
-            (None, Some(Answer::Yes)) if recovered && state.status == Status::Done => Ok(()),
+            (None, Some(YesOrNo::Yes)) if recovered && state.status == Status::Done => Ok(()),
             (_, Some(_)) if is_stray || (pause.is_some() && !was_seen) => {
                 Err(format!("{NOTHING_WAITING} on the thread `{}`", thread.id()).into())
             }
@@ -156,7 +156,7 @@ impl<'a, S: PlanState, P: Person> Exchange<'a, S, P> {
     async fn answer(&mut self, question: &Question, message: &str) -> Result<()> {
         let thread = &self.repl.thread;
         let outcome = self.follow(thread.resume(Decision::answer(&question.id, message)), true).await?;
-        let as_bool = Answer::in_message(message).map(|answer| Value::Bool(answer == Answer::Yes));
+        let as_bool = YesOrNo::in_message(message).map(|answer| Value::Bool(answer == YesOrNo::Yes));
         match (&outcome, as_bool.or_else(|| serde_json::from_str(message).ok())) {
             (Ok(Outcome::Paused(paused)), Some(value)) if paused.questions().iter().any(|it| it.id == question.id) => {
                 self.run(thread.resume(Decision::answer(&question.id, value))).await

@@ -1,7 +1,7 @@
 //! Reading a message in the light of the turn before: an answer to a question, an "it", a "second one".
 
 use jiff::ZonedDateTime;
-use throughline::nodes::{Answer, Part};
+use throughline::nodes::{Part, YesOrNo};
 
 use super::due::trailing_time;
 use super::intent::{Act, Filter, Intent, Item, Kind, Object, Pick};
@@ -115,7 +115,7 @@ impl Recall {
 /// The intents of a message. The error is the whole reply, and with no intents the request has been called off.
 pub(super) fn understand(message: &str, now: &ZonedDateTime, recall: &Recall) -> Result<Vec<Intent>, String> {
     let words = words(message);
-    if Answer::in_message(message) == Some(Answer::No) {
+    if YesOrNo::in_message(message) == Some(YesOrNo::No) {
         return Ok(Vec::new());
     }
     let mut plain = Cursor(lexicon::without_courtesies(&words));
