@@ -1,6 +1,6 @@
 //! Times the memory store with SIZE items of about 100 bytes, each with one vector.
 //!
-//! Usage: `cargo bench -q --bench memory -- SIZE DIMENSIONS memory|sqlite|POSTGRES_URL`. Give it an empty database.
+//! Usage: `cargo bench -q -p throughline-benches --features nodes --bench memory -- SIZE DIMENSIONS memory|sqlite|POSTGRES_URL`. Give it an empty database.
 
 use std::time::Instant;
 
