@@ -83,7 +83,15 @@ impl StoredThread {
         Ok(())
     }
 
-    async fn expire(&self, age: Duration) -> Result<bool, Error> {
+    /// Deletes the thread if [`Storage::expire`] would, and says whether it did.
+    pub async fn expire(&self, age: Duration) -> Result<bool, Error> {
+        match self.named(self.expire_if_idle(age)).await {
+            Err(error) if error.kind() == ErrorKind::Busy => Ok(false),
+            expired => expired,
+        }
+    }
+
+    async fn expire_if_idle(&self, age: Duration) -> Result<bool, Error> {
         let Loaded { head, entries, .. } = self.load(None).await?.ok_or_else(unknown)?;
         let pages = self.pages(entries)?;
         let image = replay::image(&pages, head.sequence)?;
@@ -126,7 +134,7 @@ impl Storage {
     /// A thread that has mail or queued input, or that gets new input meanwhile, stays.
     pub async fn expire(&self, age: Duration) -> Result<usize, Error> {
         let expire = async |thread: StoredThread, info: ThreadInfo| {
-            Ok(Timestamp::now().since(info.updated_at) >= age && thread.named(thread.expire(age)).await?)
+            Ok(Timestamp::now().since(info.updated_at) >= age && thread.expire(age).await?)
         };
         let mut counts = Vec::new();
         for status in [Status::Done, Status::Rejected, Status::TimedOut] {
