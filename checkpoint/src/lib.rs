@@ -21,6 +21,6 @@ pub use self::postgres::Postgres;
 pub use self::sqlite::Sqlite;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 pub use self::{
-    open::open,
+    open::{open, open_existing},
     sql::{SqlStore, Tx},
 };

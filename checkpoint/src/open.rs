@@ -8,17 +8,32 @@ use throughline_core::{Error, ErrorKind, Memory, Storage};
 ///
 /// No error repeats a URL, since it may hold a password.
 pub async fn open(location: impl AsRef<Path>) -> Result<Storage, Error> {
-    let path = location.as_ref();
+    reach(location.as_ref(), IfMissing::Create).await
+}
+
+/// Like [`open`], but creates nothing: a location with no Throughline tables is an error.
+pub async fn open_existing(location: impl AsRef<Path>) -> Result<Storage, Error> {
+    reach(location.as_ref(), IfMissing::Refuse).await
+}
+
+/// What to do about a database that has no tables of ours.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum IfMissing {
+    Create,
+    Refuse,
+}
+
+async fn reach(path: &Path, missing_tables: IfMissing) -> Result<Storage, Error> {
     let text = path.to_string_lossy();
     let scheme = text.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase());
     match scheme.as_deref() {
-        None if text == ":memory:" => Ok(Memory::new().into()),
+        None if text == ":memory:" && missing_tables == IfMissing::Create => Ok(Memory::new().into()),
         #[cfg(feature = "postgres")]
-        Some("postgres" | "postgresql") => crate::Postgres::connect(&text).await.map(Storage::from),
+        Some("postgres" | "postgresql") => crate::Postgres::reach(&text, missing_tables).await.map(Storage::from),
         #[cfg(not(feature = "postgres"))]
         Some("postgres" | "postgresql") => Err(missing("postgres")),
         #[cfg(feature = "sqlite")]
-        None | Some("sqlite") => crate::Sqlite::open(path).await.map(Storage::from),
+        None | Some("sqlite") => crate::Sqlite::reach(path, missing_tables).await.map(Storage::from),
         #[cfg(not(feature = "sqlite"))]
         None | Some("sqlite") => Err(missing("sqlite")),
         Some(_) => Err(Error::new(ErrorKind::InvalidInput, "a database is a file's path or a `postgres://` URL")),

@@ -10,6 +10,7 @@ use throughline_core::storage::{Append, Fence};
 use throughline_core::{Error, ErrorKind, Name};
 
 use crate::SqlStore;
+use crate::open::IfMissing;
 use crate::sql::dialect::{Columns, Dialect, Locks, SCHEMA_VERSION, check_version};
 use crate::sql::statements::{Tables, held};
 
@@ -28,6 +29,10 @@ const LOCK_TIMEOUT: &str = "55P03";
 impl Postgres {
     /// Connects to a `postgres://` URL, and creates the tables in its current schema if they are missing.
     pub async fn connect(url: &str) -> Result<Self, Error> {
+        Self::reach(url, IfMissing::Create).await
+    }
+
+    pub(crate) async fn reach(url: &str, missing: IfMissing) -> Result<Self, Error> {
         let invalid = |cause| Error::new(ErrorKind::InvalidInput, "the Postgres URL is not valid").caused_by(cause);
         let options: PgConnectOptions = url.parse().map_err(invalid)?;
         // A pool would retry a refused connection until its timeout, and then hide the reason.
@@ -37,7 +42,7 @@ impl Postgres {
         // The engine repeats a call that meets a dead connection, which is cheaper than a ping before each.
         let pool = PgPoolOptions::new().max_connections(4).test_before_acquire(false).acquire_timeout(CONNECT_TIMEOUT);
         let pool = pool.connect_with(options.clone()).await.map_err(|cause| cannot_open(&options, cause))?;
-        Self::prepare(pool, connection, None).await.map(Self::owning_pool)
+        Self::prepare(pool, connection, None, missing).await.map(Self::owning_pool)
     }
 
     /// Uses the application's pool, with the tables in its current schema.
@@ -57,12 +62,19 @@ impl Postgres {
     async fn share(pool: PgPool, schema: Option<&str>) -> Result<Self, Error> {
         let writer =
             sqlx::Postgres::writer(&pool).await.map_err(|cause| cannot_open(&pool.connect_options(), cause))?;
-        Self::prepare(pool, writer, schema).await
+        Self::prepare(pool, writer, schema, IfMissing::Create).await
     }
 
-    async fn prepare(pool: PgPool, mut writer: PgConnection, schema: Option<&str>) -> Result<Self, Error> {
-        let prepared = prepare_tables(&mut writer, schema).await;
-        let (tables, version) = prepared.map_err(|cause| cannot_open(&pool.connect_options(), cause))?;
+    async fn prepare(
+        pool: PgPool,
+        mut writer: PgConnection,
+        schema: Option<&str>,
+        missing: IfMissing,
+    ) -> Result<Self, Error> {
+        let prepared = prepare_tables(&mut writer, schema, missing).await;
+        let Some((tables, version)) = prepared.map_err(|cause| cannot_open(&pool.connect_options(), cause))? else {
+            return Err(Error::new(ErrorKind::InvalidInput, "that Postgres schema is not a Throughline database"));
+        };
         check_version(version, "the Postgres database")?;
         let uncached = writer.cached_statements_size() == 0;
         Ok(Self::new(pool, tables, writer, uncached))
@@ -79,7 +91,11 @@ fn cannot_open(options: &PgConnectOptions, cause: sqlx::Error) -> Error {
     Error::new(ErrorKind::Storage, message).caused_by(cause)
 }
 
-async fn prepare_tables(connection: &mut PgConnection, schema: Option<&str>) -> sqlx::Result<(Tables, i64)> {
+async fn prepare_tables(
+    connection: &mut PgConnection,
+    schema: Option<&str>,
+    missing: IfMissing,
+) -> sqlx::Result<Option<(Tables, i64)>> {
     let mut transaction = connection.begin_with("BEGIN ISOLATION LEVEL READ COMMITTED").await?;
     query("SELECT pg_advisory_xact_lock($1)").bind(SETUP_LOCK).execute(&mut *transaction).await?;
     let (schema, has_schema, has_tables): (String, bool, bool) = query_as(
@@ -90,6 +106,9 @@ async fn prepare_tables(connection: &mut PgConnection, schema: Option<&str>) -> 
     .bind(schema)
     .fetch_one(&mut *transaction)
     .await?;
+    if !has_tables && missing == IfMissing::Refuse {
+        return transaction.rollback().await.map(|()| None);
+    }
     let tables = Tables::new(&format!("{schema}."));
     // `IF NOT EXISTS` would need the right to create even when there is nothing to do.
     if !has_schema {
@@ -100,7 +119,7 @@ async fn prepare_tables(connection: &mut PgConnection, schema: Option<&str>) -> 
     }
     let version = format!("SELECT coalesce(max(version), 0) FROM {}", tables.schema);
     let version = query_scalar(AssertSqlSafe(version)).fetch_one(&mut *transaction).await?;
-    transaction.commit().await.map(|()| (tables, version))
+    transaction.commit().await.map(|()| Some((tables, version)))
 }
 
 /// The spare room in `threads` lets a step rewrite its row in place, touching no index. Each run leaves

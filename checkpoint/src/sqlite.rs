@@ -13,6 +13,7 @@ use throughline_core::storage::{Append, Fence};
 use throughline_core::{Error, ErrorKind, Name};
 
 use crate::SqlStore;
+use crate::open::IfMissing;
 use crate::sql::dialect::{Columns, Dialect, Locks, SCHEMA_VERSION, check_version};
 use crate::sql::statements::{Tables, held};
 
@@ -57,7 +58,10 @@ impl Sqlite {
     /// A database that holds only someone else's tables is refused, as a likely slip. To share one, use
     /// [`from_pool`](Self::from_pool).
     pub async fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
-        let path = path.as_ref();
+        Self::reach(path.as_ref(), IfMissing::Create).await
+    }
+
+    pub(crate) async fn reach(path: &Path, missing: IfMissing) -> Result<Self, Error> {
         // A URL's options may hold a key.
         let name = format!("`{}`", path.to_string_lossy().split('?').next().unwrap_or_default());
         let options = match path.to_str() {
@@ -73,23 +77,32 @@ impl Sqlite {
         if options.get_filename().metadata().is_ok_and(|file| file.len() == 1) {
             return Err(Error::new(ErrorKind::InvalidInput, format!("{name} is not a database")));
         }
-        let options = options.create_if_missing(true).busy_timeout(BUSY_TIMEOUT).synchronous(SqliteSynchronous::Full);
+        if missing == IfMissing::Refuse && matches!(options.get_filename().try_exists(), Ok(false)) {
+            return Err(Error::new(ErrorKind::InvalidInput, format!("there is no database at {name}")));
+        }
+        let options = options
+            .create_if_missing(missing == IfMissing::Create)
+            .busy_timeout(BUSY_TIMEOUT)
+            .synchronous(SqliteSynchronous::Full);
         let pool = SqlitePoolOptions::new().max_connections(4).test_before_acquire(false).connect_lazy_with(options);
-        Self::prepare(pool, &name, Neighbours::Refused).await.map(Self::owning_pool)
+        Self::prepare(pool, &name, Neighbours::Refused, missing).await.map(Self::owning_pool)
     }
 
     /// Adds Throughline's tables to the application's own database, and puts that in WAL mode.
     pub async fn from_pool(pool: SqlitePool) -> Result<Self, Error> {
-        Self::prepare(pool, "the SQLite database", Neighbours::Welcome).await
+        Self::prepare(pool, "the SQLite database", Neighbours::Welcome, IfMissing::Create).await
     }
 
-    async fn prepare(pool: SqlitePool, name: &str, neighbours: Neighbours) -> Result<Self, Error> {
+    async fn prepare(pool: SqlitePool, name: &str, neighbours: Neighbours, missing: IfMissing) -> Result<Self, Error> {
         let failed = |cause| cannot_open(name, cause);
         let mut connection = pool.acquire().await.map_err(failed)?;
         // Nothing is written until the file is known to be ours, or free to use.
         let found = inspect(&mut connection).await.map_err(failed)?;
         match found {
             Contents::Ours(version) => check_version(version, name)?,
+            _ if missing == IfMissing::Refuse => {
+                return Err(Error::new(ErrorKind::InvalidInput, format!("{name} is not a Throughline database")));
+            }
             Contents::Foreign if neighbours == Neighbours::Refused => {
                 let message = format!("{name} is not a Throughline database; to share it, use `Sqlite::from_pool`");
                 return Err(Error::new(ErrorKind::InvalidInput, message));

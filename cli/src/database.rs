@@ -1,0 +1,72 @@
+//! Opening a database, with its keys.
+
+use std::env::{self, VarError};
+use std::path::Path;
+
+use throughline::{ErrorKind, Keyring, Query, Result, Storage, checkpoint};
+
+pub(crate) const KEYS: &str = "THROUGHLINE_KEYS";
+
+/// What a command may do to the database.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Access {
+    Read,
+    Write,
+    Create,
+}
+
+pub(crate) async fn open(location: &Path, access: Access) -> Result<Storage> {
+    let keys = keys()?;
+    let storage = match access {
+        Access::Create => checkpoint::open(location).await?,
+        Access::Read | Access::Write => checkpoint::open_existing(location).await?,
+    };
+    if access != Access::Read {
+        check_keys(&storage, keys.as_ref()).await?;
+    }
+    Ok(keys.into_iter().fold(storage, Storage::with_encryption))
+}
+
+/// A write without keys would leak, and one with the keys of another database would lock the application out.
+/// The thread that was written last shows what the application does.
+async fn check_keys(plain: &Storage, keys: Option<&Keyring>) -> Result<()> {
+    let Some(newest) = plain.threads(&Query::new().newest_first().limit(1)).await?.pop() else { return Ok(()) };
+    let opens = async |storage: Storage| match storage.thread(&newest.id).status().await {
+        Err(error) if error.kind() == ErrorKind::Encrypted => Err(error),
+        _ => Ok(()),
+    };
+    match (opens(plain.clone()).await, keys) {
+        (Ok(()), Some(_)) => Err(format!("this database is not encrypted: unset {KEYS} to write to it").into()),
+        (Err(_), Some(keys)) => Ok(opens(plain.clone().with_encryption(keys.clone())).await?),
+        (opened, None) => Ok(opened?),
+    }
+}
+
+fn keys() -> Result<Option<Keyring>> {
+    let malformed = || format!("{KEYS} must be a number, a colon and 64 hex digits, with commas between keys");
+    let text = match env::var(KEYS) {
+        Err(VarError::NotUnicode(_)) => return Err(malformed().into()),
+        text => text.unwrap_or_default(),
+    };
+    let mut ring: Option<Keyring> = None;
+    for entry in text.split(',').map(str::trim).filter(|entry| !entry.is_empty()) {
+        let parse = |(id, key): (&str, &str)| Some((id.parse().ok()?, hex::FromHex::from_hex(key).ok()?));
+        let (id, key): (u32, [u8; 32]) = entry.split_once(':').and_then(parse).ok_or_else(malformed)?;
+        ring = Some(ring.map_or_else(|| Keyring::new(id, &key), |ring| ring.with(id, &key)));
+    }
+    Ok(ring)
+}
+
+/// A URL that was typed in the wrong place would come back in the complaint about it, password and all.
+pub(crate) fn without_urls(message: String) -> String {
+    env::args_os().fold(message, |message, argument| {
+        let argument = argument.to_string_lossy();
+        let value = argument.strip_prefix("--").and_then(|it| it.split_once('=')).map_or(&*argument, |(_, it)| it);
+        let secret = (value.contains("://") && value.contains('@')) || value.contains("password=");
+        if secret {
+            message.replace(value, "<URL>").replace(&value.escape_debug().to_string(), "<URL>")
+        } else {
+            message
+        }
+    })
+}
