@@ -50,6 +50,11 @@ impl Ctx {
         &self.scope.place.subgraph
     }
 
+    /// An id that no other task of this run has, in any subgraph. It is the same in every attempt.
+    pub fn task(&self) -> String {
+        self.scope.path().as_str().into()
+    }
+
     /// Which attempt this is under the node's retry policy, from 1.
     pub fn attempt(&self) -> u32 {
         self.scope.attempt

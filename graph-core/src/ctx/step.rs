@@ -57,6 +57,14 @@ impl Ctx {
         }
     }
 
+    /// Whether a step has a result, and so would not run its work. Each of `keys` is nested in the one before it.
+    pub fn has_result(&self, keys: &[&str]) -> bool {
+        self.enclosing().is_ok_and(|within| {
+            let memo = self.scope.memo(&keys.iter().fold(within, |path, key| path.key(key)));
+            matches!(memo, Ok(Some(Memo::Result(_) | Memo::Resolved { .. })))
+        })
+    }
+
     /// The innermost step that this call is part of, or else the task.
     pub(super) fn enclosing(&self) -> Result<Path, Error> {
         if IN_TRANSACTION.try_with(|()| ()).is_ok() {

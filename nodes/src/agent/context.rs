@@ -4,6 +4,7 @@ use throughline::{Node, Result};
 
 use super::{Agent, PlanState, Progress, Turn, Work};
 use crate::conversation::{Window, bytes_for, fit, seen_by, size, stall, summary_of};
+use crate::model::paired;
 use crate::{Message, Reply, Request, Response, Stop, call_model};
 
 /// How an agent keeps its requests within a number of tokens, which it estimates as one for three bytes of JSON.
@@ -46,11 +47,8 @@ impl Turn<'_> {
         }
         let window = self.window(added);
         let seen = window.messages.iter().filter_map(|message| seen_by(agent.name.as_deref(), message));
-        request.messages = fit(seen.collect(), room)?;
-        // Some providers take a last reply for the start of the next, and others refuse it.
-        if request.messages.last().is_some_and(|last| last.as_reply().is_some_and(Reply::is_answer)) {
-            request.messages.push(Message::note("It is your turn."));
-        }
+        // Paired first, so that the results of other members' calls take no room.
+        request.messages = fit(alternating(paired(seen.collect())), room)?;
 
         let mut response = call_model(ctx, key, &*agent.model, request).await?;
         let earlier = window.messages.iter().filter_map(|message| message.as_reply()).flat_map(Reply::tool_calls);
@@ -71,6 +69,17 @@ impl Turn<'_> {
         let content = summary_of(self.ctx, key, &*self.agent.model, older, room).await?;
         Ok(Some(Message::Summary { content, keeps }))
     }
+}
+
+/// Some providers take a last reply for the start of the next, and others refuse it, or two replies in a row.
+fn alternating(messages: Vec<Message>) -> Vec<Message> {
+    let (mut messages, mut all) = (messages.into_iter().peekable(), Vec::new());
+    while let Some(message) = messages.next() {
+        let goes_on = message.as_reply().is_some() && messages.peek().is_none_or(|next| next.as_reply().is_some());
+        all.push(message);
+        all.extend(goes_on.then(|| Message::note("It is your turn.")));
+    }
+    all
 }
 
 impl Agent {

@@ -46,12 +46,13 @@ impl Work for Execute {
     }
 }
 
+/// An edit voids approvals, but a call that ran before it must still give its result, or it would be made again.
 pub(super) fn unapproved(Turn { agent, tools, plan, ctx, .. }: Turn<'_>) -> impl Iterator<Item = &Action> {
     let shown = LazyCell::new(|| {
         ctx.approvals().iter().filter_map(|it| Confirmation::deserialize(&it.prompt).ok()).collect::<Vec<_>>()
     });
     plan.pending().filter(move |action| {
-        tools.get(&action.tool).is_some_and(|tool| agent.needs_approval(tool))
+        tools.get(&action.tool).is_some_and(|tool| agent.needs_approval(tool) && !tool.has_run(ctx, &action.id))
             && !shown.iter().any(|confirmation| confirmation.covers(plan, action))
     })
 }
@@ -87,22 +88,28 @@ impl<'a> Executor<'a> {
                 let id = action.id.clone();
                 started.insert(id.clone());
                 match self.prepare(plan, action) {
-                    Ok((tool, args)) => running.push(async move { (tool.call(self.turn.ctx, &id, &args).await, id) }),
+                    Ok((tool, args)) => {
+                        running.push(async move { (tool.call(self.turn.ctx, &id, &args).await, tool, id) })
+                    }
                     Err(result) => _ = plan.results.insert(id, result),
                 }
             }
             // After an error the calls in flight still finish: dropping one would leave it in doubt.
-            match running.next().await {
-                Some((Ok(result), id)) => _ = plan.results.insert(id, result),
-                Some((Err(error), id)) => match error.downcast_ref().and_then(Error::overrun) {
-                    // Failing now would lose what the other calls have done.
-                    Some(overrun) => {
-                        plan.results.insert(id, ActionResult::Failed(overrun.to_string()));
-                        plan.met_budget = true;
-                    }
-                    None => _ = first_error.get_or_insert(error),
-                },
-                None => return first_error.map_or(Ok(()), Err),
+            let Some((called, tool, id)) = running.next().await else { return first_error.map_or(Ok(()), Err) };
+            // Failing on an overrun would lose what the other calls have done.
+            let called = called.or_else(|error| match error.downcast_ref().and_then(Error::overrun) {
+                Some(overrun) => {
+                    plan.met_budget = true;
+                    Ok(ActionResult::Failed(overrun.to_string()))
+                }
+                None => Err(error),
+            });
+            match called {
+                Ok(ActionResult::Failed(why)) if tool.delegates() && tool.effect() != Effect::Read => {
+                    plan.results.insert(id, ActionResult::Failed(format!("{why}; it may have done part of the task")));
+                }
+                Ok(result) => _ = plan.results.insert(id, result),
+                Err(error) => _ = first_error.get_or_insert(error),
             }
         }
     }

@@ -130,6 +130,10 @@ impl Work for RunTools {
         }
         let waiting = unapproved(turn).map(|action| action.id.clone()).collect();
         Executor::of_all(turn, turn.agent.concurrency).run(&mut plan, waiting).await?;
+        if plan.met_budget {
+            // Nobody should be asked for a yes that could start nothing.
+            plan.refuse_pending("a budget is used up");
+        }
 
         // Results move to the conversation, so that they are stored once and outlast an interruption at the gate.
         let mut results = std::mem::take(&mut plan.results);

@@ -30,7 +30,7 @@ impl Turn<'_> {
     }
 
     pub(super) fn new_plan(&self) -> Plan {
-        Plan { position: self.messages.len(), ..Plan::default() }
+        Plan { origin: self.ctx.task(), ..Plan::default() }
     }
 }
 

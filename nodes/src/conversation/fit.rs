@@ -7,7 +7,7 @@ use crate::Message;
 
 /// English prose has about four bytes to a token, and JSON and most other scripts fewer.
 const BYTES_IN_A_TOKEN: usize = 3;
-const LEFT_OUT: &str = "Earlier tool calls of this turn are left out here, for lack of room.";
+const LEFT_OUT: &str = "Earlier messages of this turn are left out here, for lack of room.";
 /// Enough for the note that something is left out, or that a result is cut.
 const NOTE_BYTES: usize = 160;
 
@@ -53,16 +53,17 @@ pub(crate) fn fit(mut messages: Vec<Message>, room: usize) -> Result<Vec<Message
     let plan = rounds.iter().find_map(Message::as_reply).map(|reply| reply.content()).filter(|it| !it.is_empty());
     let plan = plan.map(Message::assistant);
     let left = room.saturating_sub(size(&kept) + size(&plan) + NOTE_BYTES);
-    let start = earliest(&rounds, left, is_reply).or_else(|| rounds.iter().rposition(is_reply)).unwrap_or(0);
-    if rounds.drain(..start).any(|message| is_reply(&message)) {
-        kept.extend(plan.into_iter().chain([Message::note(LEFT_OUT)]));
+    // What teammates say comes as notes, any number of which can follow an answer.
+    let calling =
+        rounds.iter().rposition(is_reply).filter(|at| rounds[*at].as_reply().is_some_and(|it| !it.is_answer()));
+    let latest = calling.unwrap_or(rounds.len().saturating_sub(1));
+    let start = earliest(&rounds, left, |it| it.as_tool_result().is_none()).map_or(latest, |start| start.min(latest));
+    if start > 0 {
+        let drops_a_reply = rounds.drain(..start).any(|message| is_reply(&message));
+        kept.extend(plan.filter(|_| drops_a_reply).into_iter().chain([Message::note(LEFT_OUT)]));
     }
     kept.extend(rounds);
-    let excess = size(&kept).saturating_sub(room);
-    shorten(
-        kept.iter_mut().filter_map(|it| if let Message::Tool(result) = it { Some(&mut result.content) } else { None }),
-        excess,
-    );
+    shorten_results(&mut kept, room);
     match size(&kept) {
         size if size <= room => Ok(kept),
         size => Err(format!(
@@ -81,6 +82,13 @@ pub(super) fn earliest<M: Serialize>(messages: &[M], room: usize, starts: impl F
         total <= room
     });
     fitting.filter(|(_, message)| starts(message)).map(|(index, _)| index).last()
+}
+
+/// Shortens the tools' results among `messages` as far as it takes for all to fit in `room`.
+pub(super) fn shorten_results(messages: &mut [Message], room: usize) {
+    let excess = size(&messages).saturating_sub(room);
+    let results = messages.iter_mut().filter_map(|it| if let Message::Tool(result) = it { Some(result) } else { None });
+    shorten(results.map(|result| &mut result.content), excess);
 }
 
 /// Takes `excess` bytes off the largest of `contents`, so that small ones stay whole.

@@ -3,7 +3,7 @@
 use throughline::{Ctx, Result};
 
 use super::Window;
-use super::fit::earliest;
+use super::fit::{earliest, shorten_results};
 use crate::model::call_checked;
 use crate::{Message, Model, Part, Request, Response};
 
@@ -32,9 +32,16 @@ pub(crate) async fn summary_of(
     messages: &[&Message],
     room: usize,
 ) -> Result<String> {
-    // The rest of the room is for the summary so far. The model never saw more of a result than that either.
+    // The rest of the room is for the summary so far.
     let piece_bytes = (room / 4 * 3).max(1);
-    let transcript = messages.iter().map(|message| line(message, piece_bytes)).collect::<Vec<_>>().join("\n");
+    // The model never saw much more of a round's results than a piece either.
+    let rounds = messages.chunk_by(|_, next| next.as_tool_result().is_some());
+    let lines = rounds.flat_map(|round| {
+        let mut round: Vec<_> = round.iter().copied().cloned().collect();
+        shorten_results(&mut round, piece_bytes);
+        round.into_iter().map(|message| line(&message, usize::MAX))
+    });
+    let transcript = lines.collect::<Vec<_>>().join("\n");
     let (mut unread, mut summary, mut pieces) = (transcript.as_str(), String::new(), 0);
     while !unread.is_empty() {
         let (piece, rest) = unread.split_at(unread.ceil_char_boundary(piece_bytes));

@@ -28,7 +28,8 @@ impl<'a> Window<'a> {
             }
         }
         let end = messages.len();
-        if summary.is_some() && turns == 0 && end > 0 {
+        // A summary that keeps nothing falls between turns, and hides their requests too.
+        if matches!(summary, Some(Message::Summary { keeps: 1.., .. })) && turns == 0 {
             messages.extend(newest_first.find(|message| message.as_user().is_some()));
         }
         messages.extend(summary);

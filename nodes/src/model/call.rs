@@ -1,9 +1,9 @@
 //! The one way in which a node calls a model.
 
-use throughline::{Ctx, Result, Usage};
+use throughline::{Ctx, Result};
 use tracing::Instrument;
 
-use super::{Model, Request, Response, pairing};
+use super::{Model, Request, Response, bill, pairing};
 use crate::spans;
 
 /// Calls a model as the step `key`, so that a node which starts again gets the same reply and pays once.
@@ -30,7 +30,8 @@ pub(crate) async fn call_checked(
         request.caller.set(&step);
 
         let span = spans::chat(&step, model.name(), &request);
-        let answered = model.complete(&request).instrument(span.clone()).await;
+        let (answered, mut usage) = bill::split(model.complete(&request).instrument(span.clone()).await);
+        usage.model_calls = usage.model_calls.max(1);
         spans::end_chat(span, &answered);
 
         let response = answered.as_ref().ok();
@@ -38,7 +39,7 @@ pub(crate) async fn call_checked(
             request.tokens.send(&response.reply.content()).await;
         }
         let author = response.and_then(|response| response.reply.model.as_deref()).unwrap_or(model.name());
-        permit.record(author, response.map_or(Usage::model_call(0, 0), |response| response.usage)).await?;
+        permit.record(author, usage).await?;
         answered.and_then(|response| accept(&response).map(|()| response))
     })
     .await

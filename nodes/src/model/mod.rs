@@ -1,5 +1,6 @@
 //! Language models, behind one trait.
 
+mod bill;
 mod call;
 mod embedder;
 mod message;
@@ -22,7 +23,7 @@ pub(crate) use self::call::call_checked;
 pub use self::call::call_model;
 pub use self::embedder::Embedder;
 pub use self::message::{Message, Part, Reply, ToolCall, ToolResult};
-pub(crate) use self::pairing::{INTERRUPTED, missing_results};
+pub(crate) use self::pairing::{INTERRUPTED, missing_results, paired};
 pub use self::prompt::{Prompt, PromptError};
 #[cfg(feature = "providers")]
 pub use self::provider::{Provider, ProviderError, ProviderModel};

@@ -41,7 +41,7 @@ pub(crate) fn missing_results(messages: &[&Message], why: &str) -> Vec<Message> 
 }
 
 /// Puts each result straight after its call, supplies those that are missing, and drops those that have no call.
-pub(super) fn paired(messages: Vec<Message>) -> Vec<Message> {
+pub(crate) fn paired(messages: Vec<Message>) -> Vec<Message> {
     let mut results = matches(messages.iter()).into_iter().map(|(_, result)| result).collect::<Vec<_>>().into_iter();
     let mut unplaced: Vec<_> = messages.into_iter().map(Some).collect();
     let mut paired = Vec::with_capacity(unplaced.len());

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use throughline::{Cost, Result};
+use parking_lot::Mutex;
+use throughline::{Cost, Result, Usage};
 
-use super::{Model, Request, Response};
+use super::{Model, Request, Response, bill};
 
 /// What a provider charges.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -49,7 +50,8 @@ pub trait ModelExt: Model + Sized {
     }
 
     /// Runs `middleware` in place of each call. It is given the request and this model, and may change either side,
-    /// answer by itself or fail. It runs within the recorded step, and the usage that it returns is what counts.
+    /// answer by itself or fail. It runs within the recorded step. What its calls of this model use counts even if it
+    /// turns their replies down, unless the response that it returns states more.
     fn around<F, Fut>(self, middleware: F) -> impl Model
     where
         F: FnOnce(Request, Arc<dyn Model>) -> Fut + Clone + Send + Sync + 'static,
@@ -69,10 +71,10 @@ struct Priced<M> {
 #[async_trait]
 impl<M: Model> Model for Priced<M> {
     async fn complete(&self, request: &Request) -> Result<Response> {
-        let mut response = self.model.complete(request).await?;
-        let (Price { input, output }, usage) = (self.price, &mut response.usage);
+        let (answered, mut usage) = bill::split(self.model.complete(request).await);
+        let Price { input, output } = self.price;
         usage.cost = Cost::dollars((usage.input_tokens as f64 * input + usage.output_tokens as f64 * output) / 1e6);
-        Ok(response)
+        bill::join(answered, usage)
     }
 
     fn name(&self) -> &str {
@@ -92,18 +94,19 @@ struct Fallback<A, B> {
 #[async_trait]
 impl<A: Model, B: Model> Model for Fallback<A, B> {
     async fn complete(&self, request: &Request) -> Result<Response> {
-        let failure = match self.first.complete(request).await {
-            Ok(response) => return Ok(response),
-            Err(failure) => failure,
+        let (failure, wasted) = match bill::split(self.first.complete(request).await) {
+            (Ok(response), _) => return Ok(response),
+            (Err(failure), wasted) => (failure, wasted),
         };
         let (first, second) = (self.first.name(), self.second.name());
         tracing::warn!(error = %failure, model = first, fallback = second, "falling back");
         request.tokens.retract().await;
-        let answered = self.second.complete(request).await;
-        let mut response =
-            answered.map_err(|error| format!("`{first}` failed: {failure}; then `{second}`: {error}"))?;
-        response.reply.model.get_or_insert_with(|| second.into());
-        Ok(response)
+        let (mut answered, usage) = bill::split(self.second.complete(request).await);
+        match &mut answered {
+            Ok(response) => _ = response.reply.model.get_or_insert_with(|| second.into()),
+            Err(error) => *error = format!("`{first}` failed: {failure}; then `{second}`: {error}").into(),
+        }
+        bill::join(answered, wasted + usage)
     }
 
     fn name(&self) -> &str {
@@ -127,7 +130,33 @@ where
     Fut: Future<Output = Result<Response>> + Send,
 {
     async fn complete(&self, request: &Request) -> Result<Response> {
-        self.middleware.clone()(request.clone(), self.model.clone()).await
+        let next = Arc::new(Metered { model: self.model.clone(), used: Mutex::default() });
+        let (answered, stated) = bill::split(self.middleware.clone()(request.clone(), next.clone()).await);
+        let used = *next.used.lock();
+        bill::join(answered, if used.tokens() > stated.tokens() { used } else { stated })
+    }
+
+    fn name(&self) -> &str {
+        self.model.name()
+    }
+
+    fn has_price(&self) -> bool {
+        self.model.has_price()
+    }
+}
+
+/// The model that middleware is given.
+struct Metered {
+    model: Arc<dyn Model>,
+    used: Mutex<Usage>,
+}
+
+#[async_trait]
+impl Model for Metered {
+    async fn complete(&self, request: &Request) -> Result<Response> {
+        let (answered, usage) = bill::split(self.model.complete(request).await);
+        *self.used.lock() += usage;
+        answered
     }
 
     fn name(&self) -> &str {

@@ -16,7 +16,7 @@ pub struct Confirmation {
     pub question: String,
     /// Every action that a yes would start.
     pub actions: Vec<Proposal>,
-    position: usize,
+    origin: String,
 }
 
 /// An action as it is shown for approval.
@@ -41,7 +41,7 @@ impl Plan {
             [only] => format!("{}?", only.description),
             all => all.iter().fold("Do all of this?".to_owned(), |text, it| format!("{text}\n- {}", it.description)),
         };
-        Confirmation { question, actions, position: self.position }
+        Confirmation { question, actions, origin: self.origin.clone() }
     }
 
     pub(crate) fn proposal(&self, action: &Action) -> Proposal {
@@ -67,7 +67,7 @@ impl Confirmation {
             let unseen = plan.awaited(action).into_iter().filter(|id| seen.insert(id.clone()));
             to_check.extend(unseen.filter_map(|id| plan.action(&id)));
         }
-        self.position == plan.position
+        self.origin == plan.origin
     }
 }
 

@@ -45,8 +45,8 @@ pub struct Plan {
     /// A call was refused for lack of budget.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) met_budget: bool,
-    /// The conversation's length when the plan was made, so that the yes to one plan is none to a later twin.
-    pub(crate) position: usize,
+    /// The task that made it, so that the yes to one plan is none to a twin, made later or by another agent.
+    pub(crate) origin: String,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) descriptions: Vec<Description>,
 }

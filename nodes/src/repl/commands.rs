@@ -13,6 +13,8 @@ use super::{Person, Repl};
 use crate::conversation::{Window, line};
 use crate::{Message, PlanState};
 
+/// The node that `/compact` runs, which is no part of the thread's graph.
+pub(super) const COMPACT: &str = "compact";
 /// Starts each note about a command.
 const RAN: &str = "The user ran the command";
 const CLEARED: &str = "The user ran the command /clear, so you no longer see the earlier conversation.";
@@ -122,8 +124,8 @@ impl<S: PlanState, P: Person> Exchange<'_, S, P> {
             (Action::Compact, Some(state)) => {
                 let node = repl.agents.first().ok_or("the team has no members")?.compact();
                 let (state, _) = self.take_up(state).await?;
-                self.replace(Some(&state), |told| repl.thread.run_alone("compact", node, appending::<S>(told))).await?;
-                if self.turn.path.iter().any(|node| node == "compact") {
+                self.replace(Some(&state), |told| repl.thread.run_alone(COMPACT, node, appending::<S>(told))).await?;
+                if self.turn.path.iter().any(|node| node == COMPACT) {
                     self.say("From here on, the model sees a summary of the conversation so far.").await?;
                 }
             }
@@ -155,13 +157,14 @@ impl<S: PlanState, P: Person> Exchange<'_, S, P> {
         self.tell_model(undone.iter().filter(is_command).cloned().chain([Message::note(note)]).collect()).await
     }
 
-    /// An edit leaves a question open, but it cannot make a thread, and it would revive a run that failed.
+    /// An edit leaves a question open, but it cannot make a thread or follow a `/compact` that was cut short, and it
+    /// would revive a run that failed.
     async fn tell_model(&mut self, notes: Vec<Message>) -> Result<()> {
         let state = match self.repl.look().await? {
             Some(state) => Some(self.take_up(state).await?.0),
             None => None,
         };
-        if state.as_ref().is_none_or(|state| state.status == Status::Failed) {
+        if state.as_ref().is_none_or(|state| state.status == Status::Failed || state.next == [COMPACT]) {
             return self.append(state.as_ref(), notes).await;
         }
         let thread = &self.repl.thread;
@@ -189,7 +192,7 @@ fn usage<S>(state: &ThreadState<S>) -> String {
     text
 }
 
-/// All that the model can still be sent.
+/// All that no summary hides, of which an agent that trims sends the end.
 fn history(messages: &[Message]) -> String {
     let window = Window::of(messages.iter(), usize::MAX).messages;
     window.into_iter().map(|message| line(message, RESULT_BYTES)).collect::<Vec<_>>().join("\n")

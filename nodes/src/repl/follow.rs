@@ -4,7 +4,7 @@ use std::pin::pin;
 
 use futures_util::FutureExt;
 use futures_util::future::{Either, select};
-use throughline::{Call, Error, Event, EventKind, Outcome, Pause, Result};
+use throughline::{Call, Error, Event, EventKind, Outcome, Pause, Result, SubgraphState};
 
 use super::turn::Exchange;
 use super::{Output, Person, waiting};
@@ -31,7 +31,7 @@ impl<S: PlanState, P: Person> Exchange<'_, S, P> {
     async fn watch(&mut self, notice: &str, call: Call<S>, shows_tokens: bool) -> Result<Ran<S>> {
         let (mut events, mut interruption) = (call.stream(), self.person.interruption().boxed());
         let mut speaking = None;
-        self.streamed.clear();
+        (self.streamed, self.has_stepped) = (Vec::new(), false);
         loop {
             let event = match select(&mut interruption, pin!(events.next())).await {
                 Either::Right((Some(Ok(event)), _)) => event,
@@ -47,6 +47,7 @@ impl<S: PlanState, P: Person> Exchange<'_, S, P> {
             let is_reply = shows_tokens && event.depth() == 0;
             match &event.kind {
                 EventKind::RunStarted => self.say(notice).await?,
+                EventKind::StepStarted { .. } => self.has_stepped = true,
                 EventKind::Token(text) if is_reply => self.token(&event, text, &mut speaking).await?,
                 EventKind::TokensRetracted if is_reply && speaking.take().is_some() => {
                     self.streamed.pop();
@@ -87,7 +88,9 @@ impl<S: PlanState, P: Person> Exchange<'_, S, P> {
                 if error.node().is_some()
                     && let Ok(state) = self.repl.thread.state().await
                 {
-                    self.note(&waiting::changes_made(&state));
+                    self.note(
+                        waiting::changes_made(&state, &self.repl.agents).as_deref().unwrap_or(waiting::NO_CHANGES),
+                    );
                 }
                 return Err(self.explain(error));
             }
@@ -97,7 +100,11 @@ impl<S: PlanState, P: Person> Exchange<'_, S, P> {
             Outcome::Done(_) => Ok(()),
             Outcome::Paused(paused) => self.ask(&paused, paused.state()).await,
             Outcome::Rejected(..) => self.say("I have not gone on.").await,
-            Outcome::Cancelled(_) => self.say("[Stopped.]").await,
+            Outcome::Cancelled(_) => {
+                self.say("[Stopped.]").await?;
+                let changes = waiting::changes_made(&self.repl.thread.state().await?, &self.repl.agents);
+                self.say(&changes.unwrap_or_default()).await
+            }
             other => Err(format!("the turn was {} before it finished", other.status()).into()),
         }
     }
@@ -121,10 +128,16 @@ impl<S: PlanState, P: Person> Exchange<'_, S, P> {
     }
 
     pub(super) async fn ask(&mut self, pause: &Pause, state: &S) -> Result<()> {
-        let question = waiting::question(pause, state);
+        let question = waiting::question(pause, state, &self.subgraphs_in_doubt(pause).await?);
         self.note(&question);
         self.turn.pause = Some(pause.id().to_string());
         self.person.show(Output::Question(&question)).await
+    }
+
+    /// A subagent's calls are in its own state.
+    pub(super) async fn subgraphs_in_doubt(&mut self, pause: &Pause) -> Result<Vec<SubgraphState>> {
+        let nested = pause.doubts().iter().any(|doubt| !doubt.subgraph.is_empty());
+        Ok(if nested { self.repl.thread.state().await?.subgraphs } else { Vec::new() })
     }
 
     pub(super) async fn say(&mut self, text: &str) -> Result<()> {

@@ -22,7 +22,7 @@ pub use self::commands::CommandOutput;
 pub use self::person::{Output, Person};
 #[cfg(feature = "terminal")]
 pub use self::terminal::Terminal;
-use self::turn::Exchange;
+use self::turn::{Exchange, Seen};
 use crate::{Agent, PlanState, Team};
 
 /// Takes a person's lines to a thread, and shows what comes of them.
@@ -110,7 +110,7 @@ impl<S: PlanState> Repl<S> {
                 "" => {}
                 "exit" | "quit" | "/exit" | "/quit" => break,
                 // A yes is for the question on this screen, whatever another process has asked since.
-                line => match self.turn(line, shown.take().as_deref(), person).await {
+                line => match self.take(line, Seen::by(person, shown.take().as_deref()), person).await {
                     Ok(turn) => shown = turn.pause,
                     Err(error) => {
                         person.show(Output::Error(&error.to_string())).await?;
@@ -127,11 +127,15 @@ impl<S: PlanState> Repl<S> {
     ///
     /// An error also says what had been done and spent on the way.
     pub async fn turn(&self, line: &str, pause: Option<&str>, person: &mut impl Person) -> Result<Turn> {
+        self.take(line, pause.map_or(Seen::Unknown, Seen::Pause), person).await
+    }
+
+    async fn take(&self, line: &str, seen: Seen<'_>, person: &mut impl Person) -> Result<Turn> {
         let mut exchange = Exchange::new(self, person);
         let taken = match commands::parse(line) {
             _ if line.trim().is_empty() => Err("the message is empty".into()),
             Some((name, rest)) => exchange.command(&name, rest).await,
-            None => exchange.message(line, pause).await,
+            None => exchange.message(line, seen).await,
         };
         exchange.end(taken).await
     }

@@ -23,6 +23,23 @@ pub(super) struct Exchange<'a, S: PlanState, P> {
     pub(super) known: usize,
     /// The replies of the latest run, as far as they were streamed.
     pub(super) streamed: Vec<String>,
+    /// Whether the latest run started a step.
+    pub(super) has_stepped: bool,
+}
+
+/// The question that the person had before them when they wrote a line.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Seen<'a> {
+    Pause(&'a str),
+    Nothing,
+    /// As for a script, whose line is for whatever is open when it comes.
+    Unknown,
+}
+
+impl<'a> Seen<'a> {
+    pub(super) fn by(person: &impl Person, shown: Option<&'a str>) -> Self {
+        shown.map_or(if person.is_present() { Self::Nothing } else { Self::Unknown }, Self::Pause)
+    }
 }
 
 pub(super) fn appending<S: PlanState>(messages: impl IntoIterator<Item = Message>) -> S::Update {
@@ -31,7 +48,7 @@ pub(super) fn appending<S: PlanState>(messages: impl IntoIterator<Item = Message
 
 impl<'a, S: PlanState, P: Person> Exchange<'a, S, P> {
     pub(super) fn new(repl: &'a Repl<S>, person: &'a mut P) -> Self {
-        Self { repl, person, turn: Turn::default(), known: 0, streamed: Vec::new() }
+        Self { repl, person, turn: Turn::default(), known: 0, streamed: Vec::new(), has_stepped: false }
     }
 
     pub(super) async fn end(self, taken: Result<()>) -> Result<Turn> {
@@ -49,12 +66,13 @@ impl<'a, S: PlanState, P: Person> Exchange<'a, S, P> {
         }
     }
 
-    pub(super) async fn message(&mut self, message: &str, named: Option<&str>) -> Result<()> {
+    pub(super) async fn message(&mut self, message: &str, seen: Seen<'_>) -> Result<()> {
         let (thread, answer) = (&self.repl.thread, YesOrNo::in_message(message));
         let arrival = self.repl.look().await?;
         // A bare answer is for the question that was open when it came, never for one that nobody has seen yet.
         let open = arrival.as_ref().and_then(|state| Some(state.pause.as_ref()?.id().to_string()));
-        let meant = named.or(open.as_deref());
+        let named = if let Seen::Pause(id) = seen { Some(id) } else { None };
+        let meant = named.or(open.as_deref().filter(|_| seen == Seen::Unknown));
         let is_stray = answer.is_some() && !(self.repl.takes_bare_answer)(arrival.as_ref());
         let Some(arrival) = arrival else {
             if is_stray || named.is_some() {
@@ -81,7 +99,7 @@ impl<'a, S: PlanState, P: Person> Exchange<'a, S, P> {
                 self.require_tools(gates.iter().filter(|gate| gate.subgraph.is_empty()).flat_map(waiting::proposals))?;
                 self.run(thread.resume(Decision::approve(id))).await
             }
-            (Some(unseen), Some(_)) if recovered => self.ask(unseen, &state.values).await,
+            (Some(unseen), Some(_)) if recovered || seen == Seen::Nothing => self.ask(unseen, &state.values).await,
             (None, Some(YesOrNo::Yes)) if recovered && state.status == Status::Done => Ok(()),
             (_, Some(_)) if is_stray || (pause.is_some() && !was_seen) => {
                 Err(format!("{NOTHING_WAITING} on the thread `{}`", thread.id()).into())
@@ -139,7 +157,7 @@ impl<'a, S: PlanState, P: Person> Exchange<'a, S, P> {
         state: Option<&ThreadState<S>>,
         start: impl FnOnce(Vec<Message>) -> Result<Call<S>, Error> + Send,
     ) -> Result<()> {
-        let dropped = state.and_then(Dropped::of);
+        let dropped = state.and_then(|state| Dropped::of(state, &self.repl.agents));
         let supersedes = dropped.is_some();
         let Dropped { notice, messages } = dropped.unwrap_or_default();
         self.known = state.map_or(0, |state| state.values.messages().len()) + messages.len();
@@ -178,12 +196,17 @@ impl<'a, S: PlanState, P: Person> Exchange<'a, S, P> {
             Some(Verdict::Retry) => Decision::did_not_happen(&first.id),
         };
         self.require_tools(waiting::doubted(first, state))?;
-        self.run(self.repl.thread.resume(decision)).await
+        match self.follow(self.repl.thread.resume(decision), true).await? {
+            // The cancel that caused the doubt takes effect only now, when the person has chosen to go on.
+            Ok(Outcome::Cancelled(_)) if !self.has_stepped => self.run(self.repl.thread.recover()).await,
+            outcome => self.tell(outcome).await,
+        }
     }
 
     async fn skip(&mut self, pause: &Pause, state: &S) -> Result<()> {
         let (thread, doubts) = (&self.repl.thread, pause.doubts());
-        let left = doubts.iter().map(|doubt| waiting::describe_doubt(doubt, state)).collect::<Vec<_>>().join("; ");
+        let subgraphs = self.subgraphs_in_doubt(pause).await?;
+        let left = Vec::from_iter(doubts.iter().map(|it| waiting::describe_doubt(it, state, &subgraphs))).join("; ");
         let told =
             format!("I stopped that request, which may be partly done. This may or may not have been done: {left}");
         // Recorded as done, so that a crash just after this cannot run it again.

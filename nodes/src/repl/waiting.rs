@@ -2,19 +2,23 @@
 
 use serde::Deserialize;
 use serde_json::Value;
-use throughline::{Doubt, Pause, Status, ThreadState, WaitingGate};
+use throughline::{Doubt, Pause, Status, SubgraphState, ThreadState, WaitingGate};
 
+use super::commands::COMPACT;
 use crate::model::missing_results;
 use crate::names::{MODEL, PLAN_ACTIONS, ROUTE_EXECUTION, SYNTHESIZE_RESPONSE};
-use crate::{Confirmation, Message, PlanState, Proposal};
+use crate::{Action, Agent, Confirmation, Effect, Message, Plan, PlanState, Proposal};
+
+pub(super) const NO_CHANGES: &str = "Nothing was changed.";
+const PARTLY_DONE: &str = " Other parts of that request may have been done.";
 
 /// A person is asked one thing at a time: doubts come first, then questions, then gates.
-pub(super) fn question(pause: &Pause, state: &impl PlanState) -> String {
+pub(super) fn question(pause: &Pause, state: &impl PlanState, subgraphs: &[SubgraphState]) -> String {
     match (pause.doubts(), pause.questions(), pause.gates()) {
         ([doubt, ..], ..) => format!(
             "I cannot tell whether this was done: {}\nThe reason: {}\nPlease check. Then answer \"done\" if it was, \
              \"retry\" to run it again, or \"skip\" to leave it and the rest of that request.",
-            describe_doubt(doubt, state),
+            describe_doubt(doubt, state, subgraphs),
             doubt.problem.as_deref().unwrap_or("I was interrupted"),
         ),
         (_, [question, ..], _) => {
@@ -48,9 +52,13 @@ pub(super) fn doubted(doubt: &Doubt, state: &impl PlanState) -> Option<Proposal>
     actions.find(|action| doubt.subgraph.is_empty() && action.id == doubt.key)
 }
 
-pub(super) fn describe_doubt(doubt: &Doubt, state: &impl PlanState) -> String {
-    let step = || format!("the step `{}` of `{}`", doubt.key, doubt.node);
-    doubted(doubt, state).map_or_else(step, |action| action.description)
+/// Subagents that run side by side can have calls with one id, and each of those is then named.
+pub(super) fn describe_doubt(doubt: &Doubt, state: &impl PlanState, subgraphs: &[SubgraphState]) -> String {
+    let there = subgraphs.iter().filter(|it| it.path == doubt.subgraph && it.next.contains(&doubt.node));
+    let plans = there.filter_map(|it| Plan::deserialize(&it.values["plan"]).ok());
+    let nested = plans.flat_map(|plan| plan.confirmation().actions).filter(|action| action.id == doubt.key);
+    let calls: Vec<_> = doubted(doubt, state).into_iter().chain(nested).map(|action| action.description).collect();
+    if calls.is_empty() { format!("the step `{}` of `{}`", doubt.key, doubt.node) } else { calls.join(", or ") }
 }
 
 /// What goes with a run that has not ended, when something new takes its place.
@@ -63,12 +71,15 @@ pub(super) struct Dropped {
 }
 
 impl Dropped {
-    pub(super) fn of<S: PlanState>(state: &ThreadState<S>) -> Option<Self> {
+    pub(super) fn of<S: PlanState>(state: &ThreadState<S>, agents: &[Agent]) -> Option<Self> {
         let gates = state.pause.as_ref().map(Pause::gates).unwrap_or_default();
         let (mut messages, mut notice) = (Vec::new(), String::new());
         match state.status {
             Status::Done | Status::Rejected | Status::TimedOut => return None,
-            Status::Paused if gates.is_empty() => notice += "I dropped the request that was waiting.",
+            Status::Paused if gates.is_empty() => {
+                notice += "I dropped the request that was waiting.";
+                notice.extend((state.usage.run.tool_calls > 0).then_some(PARTLY_DONE));
+            }
             Status::Paused => {
                 let what = |gate| match proposals(gate) {
                     actions if actions.is_empty() => vec![ask_gate(gate)],
@@ -81,31 +92,41 @@ impl Dropped {
                     let turn: Vec<_> = turn.collect::<Vec<_>>().into_iter().rev().collect();
                     messages =
                         missing_results(&turn, "the user did not allow this call, and went on to something else");
+                } else if state.usage.run.tool_calls > 0 {
+                    notice += PARTLY_DONE;
                 }
             }
             Status::Cancelled => {
                 let said: String =
                     state.partial.iter().filter(|it| it.subgraph.is_empty()).map(|it| &*it.text).collect();
-                messages.push(Message::assistant(format!("{said}\n[The user stopped me here.]").trim()));
+                let changes = changes_made(state, agents).unwrap_or_default();
+                messages.push(Message::assistant(format!("{said}\n[The user stopped me here.] {changes}").trim()));
             }
-            _ => notice = format!("The last turn failed. {}", changes_made(state)),
+            _ => {
+                notice =
+                    format!("The last turn failed. {}", changes_made(state, agents).as_deref().unwrap_or(NO_CHANGES))
+            }
         }
         messages.extend((!notice.is_empty()).then(|| Message::assistant(&notice)));
         Some(Self { notice, messages })
     }
 }
 
-/// What a turn that failed had already done, which no reply will tell.
-pub(super) fn changes_made<S: PlanState>(state: &ThreadState<S>) -> String {
+/// What a turn that failed or was stopped had already done, which no reply will tell.
+pub(super) fn changes_made<S: PlanState>(state: &ThreadState<S>, agents: &[Agent]) -> Option<String> {
+    let tool = |name: &str| agents.iter().find_map(|agent| agent.tools().get(name));
     // An executor's results reach the state only when it finishes.
     let is_in_plan = |node: &String| match node.as_str() {
-        PLAN_ACTIONS | ROUTE_EXECUTION | SYNTHESIZE_RESPONSE => true,
+        PLAN_ACTIONS | ROUTE_EXECUTION | SYNTHESIZE_RESPONSE | COMPACT => true,
         node => node == MODEL && state.usage.run.tool_calls == 0,
     };
     if !state.next.iter().all(is_in_plan) {
-        return "Some of its changes may have been made.".into();
+        return Some("Some of its changes may have been made.".into());
     }
-    let actions = state.values.plan().report().actions.into_iter().filter(|action| action.result.value().is_some());
-    let done: Vec<_> = actions.filter_map(|it| it.description).collect();
-    if done.is_empty() { "Nothing was changed.".into() } else { format!("This was done first: {}.", done.join("; ")) }
+    let plan = state.values.plan();
+    let has_run = |action: &&Action| plan.results.get(&action.id).is_some_and(|result| result.value().is_some());
+    let changes = |action: &&Action| tool(&action.tool).is_none_or(|tool| tool.effect() != Effect::Read);
+    let done: Vec<_> =
+        plan.actions.iter().filter(has_run).filter(changes).map(|it| plan.proposal(it).description).collect();
+    (!done.is_empty()).then(|| format!("This was done first: {}.", done.join("; ")))
 }

@@ -20,12 +20,18 @@ impl Tool {
             Ok(run) => run,
             Err(why) => return Ok(ActionResult::Failed(why)),
         };
+        let has_run = self.has_run(ctx, key);
         ctx.step(key, |step| async move {
-            let permit = step.permit_tool_call()?;
+            // A budget that has run out since must not hide what was done.
+            let permit = match step.permit_tool_call() {
+                Err(_) if has_run => None,
+                permit => Some(permit?),
+            };
             let work = |step| self.work(step, run, key, args);
-            let repeatable = self.effect == Effect::Read || self.idempotent;
-            let done = if repeatable { work(step.clone()).await } else { at_most_once(&step, key, work).await };
-            permit.record(self.name(), Usage::tool_call()).await?;
+            let done = if self.can_repeat() { work(step.clone()).await } else { at_most_once(&step, key, work).await };
+            if let Some(permit) = permit {
+                permit.record(self.name(), Usage::tool_call()).await?;
+            }
             match done {
                 Ok(value) => Ok(ActionResult::Done(value)),
                 Err(error) if ends_the_node(ctx, &error) => Err(error),
@@ -33,6 +39,15 @@ impl Tool {
             }
         })
         .await
+    }
+
+    fn can_repeat(&self) -> bool {
+        self.effect == Effect::Read || self.idempotent
+    }
+
+    /// Whether [`call`](Self::call) would only give back what an earlier attempt of this task did.
+    pub(crate) fn has_run(&self, ctx: &Ctx, key: &str) -> bool {
+        ctx.has_result(&[key]) || (!self.can_repeat() && ctx.has_result(&[key, key]))
     }
 
     async fn work(&self, step: Step, run: Run, id: &str, args: &Value) -> Result<Value> {

@@ -87,3 +87,14 @@ async fn the_report_for_a_planned_turn_fits_too() {
     assert!(model.requests().iter().all(|request| json!(request).to_string().len() <= 7 * TOKENS));
     assert_eq!(crate::shelf::outcomes(&model), ["done"]);
 }
+
+#[tokio::test]
+async fn a_round_of_many_large_results_takes_few_calls_to_summarise() {
+    let read = |number| ToolCall::new("read", json!({ "number": number, "bytes": 90_000 }));
+    let model = ScriptedModel::from_fn(|_| Reply::text("ok")).then(Reply::calls((0..60).map(read)));
+    let thread = reader(&model, Context::Summarise(20 * TOKENS));
+    for turn in ["first", "second"] {
+        thread.invoke(Chat::say(turn)).await.unwrap().done().unwrap();
+    }
+    assert!((4..=5).contains(&model.requests().len()), "{} calls", model.requests().len());
+}

@@ -6,7 +6,7 @@ use throughline::prelude::*;
 use throughline_nodes::*;
 use tokio::sync::Notify;
 
-use crate::shelf::{Nothing, Shelf, answers, asked, pause, react};
+use crate::shelf::{Nothing, Shelf, answers, asked, mailer, mails, pause, react};
 
 fn call(tool: &str, args: Value) -> ToolCall {
     ToolCall::new(tool, args)
@@ -234,4 +234,52 @@ async fn middleware_can_refuse_or_rewrite_and_a_definite_failure_leaves_no_doubt
         sent(&model),
         [json!({ "failed": "too many" }), json!({ "failed": "it bounced" }), json!({ "send": "sales" })]
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_edit_voids_the_yes_only_for_calls_that_have_not_run() {
+    let (shelf, model) = (Shelf::default(), ScriptedModel::new([mails(&["a", "lost", "c"]), Reply::text("done")]));
+    let thread = react(&Agent::new(model.clone(), Toolbox::new([mailer(&shelf)]).unwrap()).concurrency(1));
+    let doubt = thread.resume(Decision::approve(pause(&thread).await.id())).await.unwrap().paused().unwrap();
+    thread.update_state(Chat::update().push_messages(Message::note("an edit"))).await.unwrap();
+
+    let again = thread.resume(Decision::happened(&doubt.doubts()[0].id, "sent")).await.unwrap().paused().unwrap();
+    assert_eq!(asked(&again).question, "Run mail {\"text\":\"c\"}?");
+    thread.resume(Decision::approve(again.id())).await.unwrap().done().unwrap();
+    assert_eq!(shelf.calls(), ["mail a", "mail lost", "mail c"]);
+    assert_eq!(sent(&model), ["sent"; 3]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_happened_is_reported_though_time_ran_out_while_it_was_in_doubt() {
+    let agent = Agent::new(ScriptedModel::new([mails(&["lost"])]), Toolbox::new([mailer(&Shelf::default())]).unwrap());
+    let budget = Budget::new().running_time(std::time::Duration::from_secs(5));
+    let thread = react(&agent.confirm(Confirm::Destructive).budget(budget));
+    let happened = Decision::happened(&pause(&thread).await.doubts()[0].id, "sent");
+    let chat = thread.resume(happened).await.unwrap().done().unwrap();
+    assert_eq!((answers(&chat.messages), limit(&chat).is_some()), (vec![json!("sent")], true));
+}
+
+#[tokio::test]
+async fn nobody_is_asked_about_a_call_once_its_round_has_met_the_budget() {
+    let model = ScriptedModel::new([Reply::calls([call("list_notes", json!({})), delete(1)])]);
+    let chat = finish(&react(&Shelf::of(&["a"]).agent(&model).budget(Budget::new().tool_calls(0)))).await;
+    assert_eq!((limit(&chat), answers(&chat.messages).len()), (Some(Limit::ToolCalls(0)), 2));
+}
+
+#[tokio::test]
+async fn a_reply_that_middleware_turns_down_is_still_paid_for() {
+    let wordy = || ScriptedModel::from_fn(|_| Response::from(Reply::text("no")).with_tokens(10, 5));
+    let strict = || {
+        let refusing = wordy().around(async |request, next| next.complete(&request).await.and(Err("rude".into())));
+        refusing.priced(Price::per_million(1_000.0, 0.0))
+    };
+    let twice = wordy().around(async |request, next| next.complete(&request).await.and(next.complete(&request).await));
+    let models: [(Arc<dyn Model>, _); 2] = [(Arc::new(strict()), 1), (Arc::new(strict().or_else(twice)), 3)];
+    for (model, calls) in models {
+        let thread = react(&Agent::new(model, Toolbox::default()));
+        assert_eq!(thread.invoke(Chat::say("go")).await.is_ok(), calls > 1);
+        let usage = thread.usage().await.unwrap().run;
+        assert_eq!((usage.model_calls, usage.tokens(), usage.cost.as_dollars()), (calls, 15 * calls, 0.01));
+    }
 }

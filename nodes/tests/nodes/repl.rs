@@ -8,7 +8,7 @@ use throughline_nodes::*;
 use tokio::sync::Notify;
 
 use crate::models::BreaksOff;
-use crate::shelf::{Shelf, answers, react};
+use crate::shelf::{Shelf, answers, mailer, mails, react};
 
 /// Types its lines, keeps a transcript, and interrupts at the token `5 `.
 #[derive(Default)]
@@ -188,4 +188,96 @@ async fn a_team_shows_its_speakers_and_an_address_must_name_a_member() {
         "> hi\n<ada>hi!·<max>hi!·[2]\n> @max you\n<max>@max ·you!·[1]\n\
          > @min you\nError(\"that is nobody here: the team is @ada, @max\")"
     );
+}
+
+#[tokio::test]
+async fn a_yes_approves_nothing_that_another_process_asked_while_the_person_was_typing() {
+    struct Slow(Typist, Thread<Chat>);
+    impl Person for Slow {
+        async fn read(&mut self) -> Result<Option<String>> {
+            if !self.0.lines.is_empty() {
+                crate::shelf::pause(&self.1).await;
+            }
+            self.0.read().await
+        }
+
+        async fn show(&mut self, output: Output<'_>) -> Result<()> {
+            self.0.show(output).await
+        }
+    }
+    let shelf = Shelf::of(&["a"]);
+    let agent = shelf.agent(&ScriptedModel::new([Reply::call("delete_note", json!({ "id": 1 }))]));
+    let mut person = Slow(Typist { lines: ["yes"].into(), ..Typist::default() }, react(&agent));
+    Repl::new(&agent, person.1.clone()).run(&mut person).await.unwrap();
+    assert!(shelf.calls().is_empty() && person.0.seen.contains("> yes\nDelete \"a\"?"), "{}", person.0.seen);
+}
+
+#[tokio::test]
+async fn nothing_from_before_a_clear_comes_back_after_a_command() {
+    let (model, agent) = echo();
+    let repl = repl(&agent).command("unit", "", async |_, _| Ok("Feet.".to_owned()));
+    let seen = talk(&repl, &["secret", "/clear", "/unit", "/history", "/compact"]).await;
+    assert!(!seen.contains("user: secret") && !last_sent(&model).contains("secret"), "{seen}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_doubt_in_a_subagent_names_the_call() {
+    let tools = Toolbox::new([mailer(&Shelf::default())]).unwrap();
+    let helper = Agent::new(ScriptedModel::new([mails(&["lost"])]), tools).as_tool("helper", "Mails.");
+    let model = ScriptedModel::new([Reply::call("helper", json!({ "task": "mail" }))]);
+    let repl =
+        repl(&Agent::new(model, Toolbox::new([helper]).unwrap())).command("x", "", async |_, _| Ok(String::new()));
+    let seen = talk(&repl, &["go", "/x", "yes", "skip"]).await;
+    for expected in ["whether this was done: Run mail", "may not have been done: Run mail"] {
+        assert!(seen.contains(expected), "{seen}");
+    }
+}
+
+#[tokio::test]
+async fn a_turn_that_is_stopped_after_its_changes_tells_of_them() {
+    let (shelf, model) = (Shelf::default(), crate::shelf::script([vec![crate::shelf::list(), crate::shelf::add("a")]]));
+    let planner = model.clone();
+    let stalls = BreaksOff { hangs: true }.around(async move |request, next| match request.tools.is_empty() {
+        true => next.complete(&request).await,
+        false => planner.complete(&request).await,
+    });
+    let agent = Agent::new(stalls, Toolbox::new(shelf.tools()).unwrap());
+    let seen = talk(&Repl::new(&agent, crate::shelf::thread(&agent)), &["add", "yes", "well?"]).await;
+    assert!(seen.contains("[Stopped.]\nThis was done first: Run add_note"), "{seen}");
+    assert!(last_sent(&model).contains("This was done first: Run add_note"));
+}
+
+#[tokio::test]
+async fn a_command_reaches_the_model_after_a_compact_that_was_stopped() {
+    let (model, _) = echo();
+    let (mut typist, after) = (Typist::default(), model.clone());
+    let annoyed = typist.annoyed.clone();
+    let hangs = model.clone().around(async move |request, _| {
+        if request.system.starts_with("Summarise") {
+            annoyed.notify_one();
+            std::future::pending::<()>().await;
+        }
+        after.complete(&request).await
+    });
+    typist.lines = ["one", "/compact", "/unit", "two"].into();
+    let repl = repl(&Agent::new(hangs, Toolbox::default())).command("unit", "", async |_, _| Ok("Feet.".to_owned()));
+    repl.run(&mut typist).await.unwrap();
+    assert!(last_sent(&model).contains("Feet.") && !typist.seen.contains("changes"), "{}", typist.seen);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_was_stopped_midway_goes_on_as_the_person_says() {
+    for (verdict, calls) in [("done", 1), ("retry", 2)] {
+        let (shelf, mut typist) = (Shelf::default(), Typist::default());
+        let (annoyed, calm) = (typist.annoyed.clone(), shelf.clone());
+        let tool = mailer(&shelf).around(async move |call| {
+            calm.calls().is_empty().then(|| annoyed.notify_one());
+            call.run().await
+        });
+        let model = ScriptedModel::new([mails(&["a"]), Reply::text("Sent.")]);
+        typist.lines = ["go", "yes", verdict].into();
+        repl(&Agent::new(model, Toolbox::new([tool]).unwrap())).run(&mut typist).await.unwrap();
+        assert!(typist.seen.contains("cannot tell") && typist.seen.ends_with("Sent.·[1]"), "{}", typist.seen);
+        assert_eq!(shelf.calls().len(), calls);
+    }
 }

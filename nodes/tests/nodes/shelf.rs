@@ -178,3 +178,19 @@ pub(crate) fn outcomes(model: &ScriptedModel) -> Vec<String> {
     let name = |action: Reported| json!(action.result).as_object().unwrap().keys().next().unwrap().clone();
     report(model).actions.into_iter().map(name).collect()
 }
+
+/// A tool that runs at most once and is slow. Its error on the text `lost` leaves it in doubt.
+pub(crate) fn mailer(shelf: &Shelf) -> Tool {
+    let shelf = shelf.clone();
+    Tool::new("mail", Effect::Write, move |Text { text }| {
+        shelf.0.lock().unwrap().calls.push(format!("mail {text}"));
+        async move {
+            tokio::time::sleep(std::time::Duration::from_secs(10)).await;
+            if text == "lost" { Err("no answer".into()) } else { Ok("sent") }
+        }
+    })
+}
+
+pub(crate) fn mails(texts: &[&str]) -> Reply {
+    Reply::calls(texts.iter().map(|text| ToolCall::new("mail", json!({ "text": text }))))
+}

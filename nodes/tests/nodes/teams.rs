@@ -64,7 +64,8 @@ async fn a_subagents_own_budget_fails_its_call_and_its_callers_stops_the_caller(
     let (agent, model) = delegating(&endless().budget(Budget::new().model_calls(3)));
     let chat = react(&agent).invoke(Chat::say("go")).await.unwrap().done().unwrap();
     assert_eq!((chat.stopped(), chat.reply().unwrap().as_str()), (None, "done"));
-    assert!(answers(&model.requests()[1].messages)[0]["failed"].as_str().unwrap().contains("3 model calls"));
+    let told = answers(&model.requests()[1].messages)[0].to_string();
+    assert!(told.contains("3 model calls; it may have done part"), "{told}");
 
     let thread = react(&delegating(&endless()).0.budget(Budget::new().model_calls(5)));
     let chat = thread.invoke(Chat::say("go")).await.unwrap().done().unwrap();
@@ -135,4 +136,40 @@ async fn the_strictest_members_budget_limits_the_team() {
     let thread = thread(&Team::round_robin(9).member("a", "", budgeted(2)).member("b", "", budgeted(7)));
     assert_eq!(speakers(&thread, "go").await, "ab");
     assert!(thread.state().await.unwrap().values.stopped().is_some());
+}
+
+#[tokio::test]
+async fn a_yes_to_one_subagent_is_none_to_its_twin() {
+    let pins = ScriptedModel::from_fn(|request| match request.messages.len() {
+        1 => Reply::call("pin_note", json!({ "id": 1 })),
+        _ => Reply::text("pinned"),
+    });
+    let shelf = Shelf::of(&["a"]);
+    let model = ScriptedModel::new(["pin", "again"].map(|task| Reply::call("helper", json!({ "task": task }))));
+    let thread = react(&Agent::new(model, Toolbox::new([shelf.agent(&pins).as_tool("helper", "Pins.")]).unwrap()));
+    let again = thread.resume(Decision::approve(pause(&thread).await.id())).await;
+    assert_eq!(shelf.calls(), ["pin 1"]);
+    assert_eq!(asked(&again.unwrap().paused().unwrap()).actions[0].tool, "pin_note");
+}
+
+#[tokio::test]
+async fn a_member_is_never_sent_two_replies_in_a_row_or_its_own_last() {
+    let model = ScriptedModel::from_fn(|_| Reply::text("mine"));
+    let passes = ScriptedModel::from_fn(|_| Reply::call("transfer_to_a", json!({})));
+    let a = Agent::new(model.clone(), Toolbox::default());
+    let b = Agent::new(passes, Toolbox::default()).hands_off_to("a", "knows");
+    assert_eq!(speakers(&thread(&Team::round_robin(3).member("a", "", a).member("b", "", b)), "go").await, "aaa");
+    let replies = Vec::from_iter(model.requests()[2].messages.iter().map(|message| message.as_reply().is_some()));
+    assert_eq!(replies, [false, true, false, true, false]);
+}
+
+#[tokio::test]
+async fn what_teammates_said_is_trimmed_like_any_other_part_of_a_turn() {
+    let wordy = Agent::new(ScriptedModel::from_fn(|_| Reply::text("word ".repeat(200))), Toolbox::default());
+    let model = ScriptedModel::from_fn(|_| Reply::text("brief"));
+    let last = Agent::new(model.clone(), Toolbox::default()).context(Context::Trim(1_000));
+    let team = ["a", "b", "c", "d"].iter().fold(Team::round_robin(5), |team, it| team.member(it, "", wordy.clone()));
+    assert_eq!(speakers(&thread(&team.member("e", "", last)), "go").await, "abcde");
+    let sent = json!(model.requests()[0].messages).to_string();
+    assert!(sent.contains("left out") && sent.contains("d said") && !sent.contains("a said"), "{sent}");
 }
