@@ -88,9 +88,7 @@ impl<S: PlanState, P: Person> Exchange<'_, S, P> {
                 if error.node().is_some()
                     && let Ok(state) = self.repl.thread.state().await
                 {
-                    self.note(
-                        waiting::changes_made(&state, &self.repl.agents).as_deref().unwrap_or(waiting::NO_CHANGES),
-                    );
+                    self.note(waiting::changes_made(&state, self.repl).as_deref().unwrap_or(waiting::NO_CHANGES));
                 }
                 return Err(self.explain(error));
             }
@@ -102,7 +100,7 @@ impl<S: PlanState, P: Person> Exchange<'_, S, P> {
             Outcome::Rejected(..) => self.say("I have not gone on.").await,
             Outcome::Cancelled(_) => {
                 self.say("[Stopped.]").await?;
-                let changes = waiting::changes_made(&self.repl.thread.state().await?, &self.repl.agents);
+                let changes = waiting::changes_made(&self.repl.thread.state().await?, self.repl);
                 self.say(&changes.unwrap_or_default()).await
             }
             other => Err(format!("the turn was {} before it finished", other.status()).into()),

@@ -157,7 +157,7 @@ impl<'a, S: PlanState, P: Person> Exchange<'a, S, P> {
         state: Option<&ThreadState<S>>,
         start: impl FnOnce(Vec<Message>) -> Result<Call<S>, Error> + Send,
     ) -> Result<()> {
-        let dropped = state.and_then(|state| Dropped::of(state, &self.repl.agents));
+        let dropped = state.and_then(|state| Dropped::of(state, self.repl));
         let supersedes = dropped.is_some();
         let Dropped { notice, messages } = dropped.unwrap_or_default();
         self.known = state.map_or(0, |state| state.values.messages().len()) + messages.len();

@@ -4,10 +4,11 @@ use serde::Deserialize;
 use serde_json::Value;
 use throughline::{Doubt, Pause, Status, SubgraphState, ThreadState, WaitingGate};
 
+use super::Repl;
 use super::commands::COMPACT;
 use crate::model::missing_results;
-use crate::names::{MODEL, PLAN_ACTIONS, ROUTE_EXECUTION, SYNTHESIZE_RESPONSE};
-use crate::{Action, Agent, Confirmation, Effect, Message, Plan, PlanState, Proposal};
+use crate::names::{MODEL, NEXT_SPEAKER, PLAN_ACTIONS, ROUTE_EXECUTION, SYNTHESIZE_RESPONSE};
+use crate::{Action, Confirmation, Effect, Message, Plan, PlanState, Proposal, Team};
 
 pub(super) const NO_CHANGES: &str = "Nothing was changed.";
 const PARTLY_DONE: &str = " Other parts of that request may have been done.";
@@ -71,7 +72,7 @@ pub(super) struct Dropped {
 }
 
 impl Dropped {
-    pub(super) fn of<S: PlanState>(state: &ThreadState<S>, agents: &[Agent]) -> Option<Self> {
+    pub(super) fn of<S: PlanState>(state: &ThreadState<S>, repl: &Repl<S>) -> Option<Self> {
         let gates = state.pause.as_ref().map(Pause::gates).unwrap_or_default();
         let (mut messages, mut notice) = (Vec::new(), String::new());
         match state.status {
@@ -99,12 +100,11 @@ impl Dropped {
             Status::Cancelled => {
                 let said: String =
                     state.partial.iter().filter(|it| it.subgraph.is_empty()).map(|it| &*it.text).collect();
-                let changes = changes_made(state, agents).unwrap_or_default();
+                let changes = changes_made(state, repl).unwrap_or_default();
                 messages.push(Message::assistant(format!("{said}\n[The user stopped me here.] {changes}").trim()));
             }
             _ => {
-                notice =
-                    format!("The last turn failed. {}", changes_made(state, agents).as_deref().unwrap_or(NO_CHANGES))
+                notice = format!("The last turn failed. {}", changes_made(state, repl).as_deref().unwrap_or(NO_CHANGES))
             }
         }
         messages.extend((!notice.is_empty()).then(|| Message::assistant(&notice)));
@@ -113,12 +113,14 @@ impl Dropped {
 }
 
 /// What a turn that failed or was stopped had already done, which no reply will tell.
-pub(super) fn changes_made<S: PlanState>(state: &ThreadState<S>, agents: &[Agent]) -> Option<String> {
-    let tool = |name: &str| agents.iter().find_map(|agent| agent.tools().get(name));
+pub(super) fn changes_made<S: PlanState>(state: &ThreadState<S>, repl: &Repl<S>) -> Option<String> {
+    let tool = |name: &str| repl.agents.iter().find_map(|agent| agent.tools().get(name));
+    let mut speakers = vec![MODEL, NEXT_SPEAKER];
+    speakers.extend(repl.team.iter().flat_map(Team::names));
     // An executor's results reach the state only when it finishes.
     let is_in_plan = |node: &String| match node.as_str() {
         PLAN_ACTIONS | ROUTE_EXECUTION | SYNTHESIZE_RESPONSE | COMPACT => true,
-        node => node == MODEL && state.usage.run.tool_calls == 0,
+        node => speakers.contains(&node) && state.usage.run.tool_calls == 0,
     };
     if !state.next.iter().all(is_in_plan) {
         return Some("Some of its changes may have been made.".into());

@@ -281,3 +281,10 @@ async fn a_call_that_was_stopped_midway_goes_on_as_the_person_says() {
         assert_eq!(shelf.calls().len(), calls);
     }
 }
+
+#[tokio::test]
+async fn a_member_who_is_stopped_while_only_talking_has_changed_nothing() {
+    let team = Team::round_robin(1).member("ada", "", Agent::new(BreaksOff { hangs: true }, Toolbox::default()));
+    let thread = team.graph::<Chat>("team").compile().unwrap().with_checkpointer(Memory::new()).thread("t");
+    assert_eq!(talk(&Repl::for_team(&team, thread), &["count"]).await, "> count\n<ada>1 ·2 ·3 ·4 ·5 ·[Stopped.]\n[0]");
+}
