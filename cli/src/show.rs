@@ -44,7 +44,8 @@ pub(crate) fn describe(id: &str, state: &ThreadState<Value>) -> String {
 fn facts(id: &str, state: &ThreadState<Value>) -> Table {
     let used = state.usage.thread;
     let status = match state.status {
-        Status::Stopped | Status::Crashed => format!("{}, until a worker or `recover` takes it up", state.status),
+        Status::Crashed => "crashed: a worker or `recover` takes it up".into(),
+        Status::Stopped => "stopped: `recover` takes it up, and after a decision so does a worker".into(),
         status => status.to_string(),
     };
     let rejection = state.rejection.as_ref().map(|no| {
