@@ -14,6 +14,7 @@ use tracing::Instrument;
 
 use crate::error::error;
 use crate::log::Path;
+use crate::observer::Line;
 use crate::{Dynamic, Error, Name, Outcome, Pause, Spent, State};
 
 /// How many events can wait for the reader before the run does.
@@ -149,14 +150,31 @@ impl Event<Unknown> {
 /// The run's end of a stream.
 #[derive(Clone)]
 pub(crate) struct Sink {
-    sender: mpsc::Sender<Event<Unknown>>,
+    reader: Reader,
     pub(crate) wants_values: bool,
 }
 
+#[derive(Clone)]
+enum Reader {
+    Stream(mpsc::Sender<Event<Unknown>>),
+    Observer(Arc<Line>),
+}
+
 impl Sink {
+    pub(crate) fn observed(line: Arc<Line>) -> Self {
+        Self { reader: Reader::Observer(line), wants_values: false }
+    }
+
+    pub(crate) fn line(&self) -> Option<&Line> {
+        if let Reader::Observer(line) = &self.reader { Some(line) } else { None }
+    }
+
     pub(crate) async fn send(&self, event: Event<Unknown>) {
-        // A reader that has gone has cancelled the run.
-        _ = self.sender.send(event).await;
+        match &self.reader {
+            // A reader that has gone has cancelled the run.
+            Reader::Stream(sender) => _ = sender.send(event).await,
+            Reader::Observer(line) => Box::pin(line.pass_on(event)).await,
+        }
     }
 }
 
@@ -205,7 +223,8 @@ impl<S: State> Events<S> {
     {
         let (sender, events) = mpsc::channel(BUFFER);
         let start: Start<S> = Box::new(|sink| Box::pin(start(sink)));
-        Self { start: Some((start, Sink { sender, wants_values: false })), events, run: JoinSet::new(), last: None }
+        let sink = Sink { reader: Reader::Stream(sender), wants_values: false };
+        Self { start: Some((start, sink)), events, run: JoinSet::new(), last: None }
     }
 
     /// Also reports the whole state after each step. That costs a clone of it whenever the reader still holds the last.

@@ -17,12 +17,15 @@ mod limits;
 mod log;
 mod machine;
 mod name;
+mod observer;
 mod outcome;
 mod pause;
 mod run;
 mod state;
 pub mod storage;
 mod stored;
+mod survey;
+mod tail;
 mod thread;
 mod timestamp;
 mod usage;
@@ -41,8 +44,10 @@ pub use graph::{
     StateGraph, Target, dispatch,
 };
 pub use json::{Dynamic, Storable};
+pub use log::Ticket;
 pub use name::Name;
 use name::strings;
+pub use observer::{Notice, Observer, Payload, Sent};
 pub use outcome::{Outcome, Paused, Status};
 pub use pause::{Doubt, Listener, Pause, PauseId, Question, Side, Timer, WaitingGate};
 pub use run::Durability;
@@ -58,6 +63,8 @@ pub use stored::{
     Moment, Parent, PastState, Post, Ruling, StoredThread, Timeline,
 };
 pub use thread::{Attached, Call, Detached, Edit, IfBusy, RunHandle, Thread};
+pub use survey::Survey;
+pub use tail::{Logged, News, Tail};
 pub use throughline_derive::State;
 pub use timestamp::Timestamp;
 pub use usage::{Cost, Spending, Spent, Usage};

@@ -106,6 +106,9 @@ pub struct WaitingGate {
     pub side: Side,
     /// What the gate's prompt function returned, or null.
     pub prompt: Value,
+    /// Whether it is [`named_only`](crate::Gate::named_only).
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub named_only: bool,
     /// When it stops waiting.
     pub deadline: Option<Timestamp>,
 }

@@ -11,12 +11,14 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use crate::error::{error, guard};
+use crate::events::Sink;
 use crate::log::Page;
+use crate::observer::Line;
 use crate::run::Owner;
 use crate::storage::Entry;
 use crate::storage::topics::{Delivery, starts};
 use crate::thread::{Begun, Options, Request};
-use crate::{Error, ErrorKind, Graph, Query, State, Storage};
+use crate::{Error, ErrorKind, Graph, Notice, Observer, Query, State, Storage, Thread};
 
 const PAGE: u32 = 256;
 /// How long a thread that this worker cannot run, such as one of a newer version, is left alone.
@@ -54,6 +56,7 @@ pub struct Worker {
     graphs: Vec<Launch>,
     concurrency: usize,
     poll_interval: Duration,
+    observer: Option<Arc<dyn Observer>>,
 }
 
 /// Registers a graph's subscriptions, and gives the loop that serves it.
@@ -65,12 +68,14 @@ struct Shift {
     /// Threads that may be killing this process run one at a time, so that each death is charged to the right one.
     suspect_slot: Arc<Semaphore>,
     poll_interval: Duration,
-    stopping: watch::Receiver<bool>,
+    observer: Option<Arc<dyn Observer>>,
+    /// Whatever a shutdown must wait for holds a receiver.
+    stopping: watch::Sender<bool>,
 }
 
 impl Default for Worker {
     fn default() -> Self {
-        Self { graphs: Vec::new(), concurrency: 64, poll_interval: Duration::from_millis(250) }
+        Self { graphs: Vec::new(), concurrency: 64, poll_interval: Duration::from_millis(250), observer: None }
     }
 }
 
@@ -105,35 +110,105 @@ impl Worker {
         Self { poll_interval, ..self }
     }
 
+    /// Tells `observer` of every run as it goes, with its tokens and custom events.
+    pub fn observe(self, observer: Arc<dyn Observer>) -> Self {
+        Self { observer: Some(observer), ..self }
+    }
+
     /// Registers the graphs' subscriptions, and starts working in the background.
     pub async fn start(self) -> Result<WorkerHandle, Error> {
-        let (stop, stopping) = watch::channel(false);
+        let Self { poll_interval, observer, .. } = self;
         let (slots, suspect_slot) = (Arc::new(Semaphore::new(self.concurrency)), Arc::new(Semaphore::new(1)));
-        let shift = Arc::new(Shift { slots, suspect_slot, poll_interval: self.poll_interval, stopping });
+        let shift = Arc::new(Shift { slots, suspect_slot, poll_interval, observer, stopping: watch::Sender::new(false) });
         let loops =
             futures_util::future::try_join_all(self.graphs.into_iter().map(|launch| launch(shift.clone()))).await?;
-        loops.into_iter().for_each(|serve| _ = tokio::spawn(serve));
-        Ok(WorkerHandle(stop))
+        loops.into_iter().for_each(|serve| shift.spawn(serve));
+        Ok(WorkerHandle(shift))
     }
 }
 
 /// A worker at work. Dropping it shuts the worker down without waiting.
-#[derive(Debug)]
 #[must_use = "the worker stops when this is dropped"]
-pub struct WorkerHandle(watch::Sender<bool>);
+pub struct WorkerHandle(Arc<Shift>);
 
 impl WorkerHandle {
     /// Takes no more work, and returns once each run has finished its current step. Those runs stay due.
-    pub async fn shutdown(self) {
-        self.0.send_replace(true);
-        self.0.closed().await;
+    pub async fn shutdown(&self) {
+        self.0.stopping.send_replace(true);
+        self.0.stopping.closed().await;
+    }
+
+    /// Begins a call, and runs it here if there is room.
+    pub(crate) async fn take<S: State>(
+        &self,
+        thread: Thread<S>,
+        request: Request<S>,
+        options: Options,
+    ) -> Result<(), Error> {
+        let (shift, (answer, answered)) = (self.0.clone(), tokio::sync::oneshot::channel());
+        // On a task of its own, since a caller who stops waiting must not cancel what has been committed.
+        self.0.spawn(async move {
+            let slot = shift.slots.clone().try_acquire_owned().ok().filter(|_| !*shift.stopping.borrow());
+            let sink = shift.sink(thread.id());
+            match thread.begin(request, Options { leave: slot.is_none(), ..options }, sink.clone()).await {
+                Ok(Begun::Claimed(owner)) => _ = shift.run(*owner, sink, || _ = answer.send(Ok(()))).await,
+                begun => _ = answer.send(begun.map(drop)),
+            }
+        });
+        answered.await.map_err(|cause| error!(Failed, "the call was lost").caused_by(cause))?
+    }
+}
+
+impl Drop for WorkerHandle {
+    fn drop(&mut self) {
+        self.0.stopping.send_replace(true);
+    }
+}
+
+impl std::fmt::Debug for WorkerHandle {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("WorkerHandle").finish_non_exhaustive()
     }
 }
 
 impl Shift {
     async fn stopped(&self) {
-        // An error means that the handle is gone, which says the same.
-        _ = self.stopping.clone().wait_for(|stopping| *stopping).await;
+        _ = self.stopping.subscribe().wait_for(|stopping| *stopping).await;
+    }
+
+    /// Starts work that a shutdown waits for.
+    fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
+        let at_work = self.stopping.subscribe();
+        tokio::spawn(async { (work.await, at_work).0 });
+    }
+
+    fn sink(&self, thread: &str) -> Option<Sink> {
+        self.observer.clone().map(|observer| Sink::observed(Line::new(observer, thread.into())))
+    }
+
+    /// A run that fails has said so in its thread, so that is no error here.
+    async fn run<S: State>(&self, owner: Owner<S>, sink: Option<Sink>, started: impl FnOnce()) -> Result<(), Error> {
+        let tell = async |notice| {
+            if let Some(line) = sink.as_ref().and_then(Sink::line) {
+                line.tell(notice).await;
+            }
+        };
+        tell(Notice::Started).await;
+        started();
+        let alerts = owner.alerts();
+        let hand_over = async {
+            self.stopped().await;
+            alerts.raise(|alerts| &alerts.hand_over);
+            std::future::pending().await
+        };
+        let (outcome, _) = select(std::pin::pin!(hand_over), std::pin::pin!(owner.run())).await.factor_first();
+        tell(Notice::Stopped).await;
+        match outcome {
+            Err(error) if error.kind() == ErrorKind::Mismatch => return Err(error),
+            Err(error) => tracing::warn!(%error, "a worker's run failed"),
+            Ok(_) => {}
+        }
+        Ok(())
     }
 }
 
@@ -192,13 +267,13 @@ impl<S: State> Service<S> {
     }
 
     async fn work_on(self: Arc<Self>, id: String, delivery: Option<Vec<u8>>, _slot: OwnedSemaphorePermit) {
-        let mut suspect_slot = None;
+        let (mut suspect_slot, sink) = (None, self.shift.sink(&id));
         let begun = match delivery {
-            Some(delivery) => self.start(&id, delivery).await,
-            None => self.attend(&id, &mut suspect_slot).await,
+            Some(delivery) => self.start(&id, delivery, sink.clone()).await,
+            None => self.attend(&id, &mut suspect_slot, &sink).await,
         };
         let ran = match begun {
-            Ok(Begun::Claimed(owner)) => self.run(*owner).await.map(|()| true),
+            Ok(Begun::Claimed(owner)) => self.shift.run(*owner, sink, || ()).await.map(|()| true),
             idle => idle.map(|_| false),
         };
         let rest = match &ran {
@@ -221,9 +296,9 @@ impl<S: State> Service<S> {
         }
     }
 
-    async fn attend(&self, id: &str, suspect_slot: &mut Option<OwnedSemaphorePermit>) -> Result<Begun<S>, Error> {
+    async fn attend(&self, id: &str, suspect_slot: &mut Option<OwnedSemaphorePermit>, sink: &Option<Sink>) -> Result<Begun<S>, Error> {
         let thread = self.graph.thread(id);
-        let attend = |suspects| thread.begin(Request::Attend { suspects }, Options::default(), None);
+        let attend = |suspects| thread.begin(Request::Attend { suspects }, Options::default(), sink.clone());
         match attend(false).await {
             Err(error) if error.kind() == ErrorKind::Unfinished => {
                 *suspect_slot = Some(self.shift.suspect_slot.clone().try_acquire_owned().map_err(|_| error)?);
@@ -234,7 +309,7 @@ impl<S: State> Service<S> {
     }
 
     /// Starts the thread for a published message. Its id is the run's key too, so a repeat starts nothing.
-    async fn start(&self, id: &str, sealed: Vec<u8>) -> Result<Begun<S>, Error> {
+    async fn start(&self, id: &str, sealed: Vec<u8>, sink: Option<Sink>) -> Result<Begun<S>, Error> {
         let page = Page::open(Entry { sequence: 0, body: sealed }, id, &self.storage.cipher)?;
         let Delivery { topic, message } = page.message()?;
         let misfit = || error!(Mismatch, "a message on `{topic}` cannot start this graph");
@@ -247,28 +322,11 @@ impl<S: State> Service<S> {
             metadata: [("topic".into(), topic.as_str().into())].into(),
             ..Options::default()
         };
-        let begun = self.graph.thread(id).begin(Request::Input(input), options, None).await;
+        let begun = self.graph.thread(id).begin(Request::Input(input), options, sink).await;
         let begun =
             begun.map_err(|error| if error.kind() == ErrorKind::Busy { error } else { misfit().caused_by(error) })?;
         // If this fails, the next poll finds the key used and tries again.
         _ = self.storage.space(starts(&self.graph.plan.name)).remove(id).await;
         Ok(begun)
-    }
-
-    /// A run that fails has said so in its thread, so that is no error here.
-    async fn run(&self, owner: Owner<S>) -> Result<(), Error> {
-        let alerts = owner.alerts();
-        let hand_over = async {
-            self.shift.stopped().await;
-            alerts.raise(|alerts| &alerts.hand_over);
-            std::future::pending().await
-        };
-        let (outcome, _) = select(std::pin::pin!(hand_over), std::pin::pin!(owner.run())).await.factor_first();
-        match outcome {
-            Err(error) if error.kind() == ErrorKind::Mismatch => return Err(error),
-            Err(error) => tracing::warn!(%error, "a worker's run failed"),
-            Ok(_) => {}
-        }
-        Ok(())
     }
 }

@@ -42,6 +42,7 @@ pub struct Gate<S> {
     pub(crate) side: Side,
     when: Option<Condition<S>>,
     prompt: Option<Prompt<S>>,
+    pub(crate) named_only: bool,
     pub(crate) on_reject: Option<Name>,
     pub(crate) deadline: Option<Duration>,
     pub(crate) on_timeout: Option<Name>,
@@ -50,7 +51,8 @@ pub struct Gate<S> {
 impl<S> Gate<S> {
     /// Holds the whole step that the node is part of.
     pub fn before() -> Self {
-        Self { side: Side::Before, when: None, prompt: None, on_reject: None, deadline: None, on_timeout: None }
+        let (when, prompt, on_reject, deadline, on_timeout) = Default::default();
+        Self { side: Side::Before, when, prompt, named_only: false, on_reject, deadline, on_timeout }
     }
 
     /// Holds the run once the node's step has merged, if any work remains or the graph has a parent.
@@ -66,6 +68,12 @@ impl<S> Gate<S> {
     /// What to show the approver: text, or any other serialisable value. The log keeps it with the approval.
     pub fn prompt<P: Serialize>(self, prompt: impl Fn(&S) -> P + Send + Sync + 'static) -> Self {
         Self { prompt: Some(Box::new(move |state| Json::encode(&prompt(state)))), ..self }
+    }
+
+    /// Asks for named decisions: the server refuses a resume that names no interrupt or checkpoint, and so could have
+    /// been meant for another pause. A [`Decision`](crate::Decision) always names its pause.
+    pub fn named_only(self) -> Self {
+        Self { named_only: true, ..self }
     }
 
     /// Where the run goes on a rejection, in place of all its pending work. Without it, the run ends as rejected.

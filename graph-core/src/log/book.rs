@@ -1,5 +1,8 @@
 //! A thread's image together with the entry that is being written, and the rule for when to take a snapshot.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use super::{Demand, Image, Page, Record};
 use crate::Error;
 use crate::error::error;
@@ -26,6 +29,8 @@ struct Drafting {
     threshold: Option<usize>,
     /// The last inbox message taken. The store lists it until the entry that consumes it has landed.
     taken: Option<i64>,
+    /// Counts the entries that are given out, for an observer.
+    counter: Option<Arc<AtomicU64>>,
 }
 
 /// An entry that is not yet sealed.
@@ -59,7 +64,12 @@ impl Book {
     }
 
     /// Applies a record to the image and adds it to the entry. One that does not apply is not added.
+    #[inline]
     pub(crate) fn write(&mut self, record: Record) -> Result<(), Error> {
+        if self.image.tickets.is_empty() { self.push(record) } else { self.write_closing(record) }
+    }
+
+    pub(super) fn push(&mut self, record: Record) -> Result<(), Error> {
         let misfit = |cause| error!(Corrupt, "a record does not fit its thread").caused_by(cause);
         let Some(drafting) = &mut self.drafting else { return self.image.apply(record).map_err(misfit) };
         let entry = match &mut drafting.entry {
@@ -123,9 +133,16 @@ impl Book {
         unsent > 32 * SLACK && unsent > RATIO * self.image.root.state.size()
     }
 
+    /// Keeps `counter` at the number of the last entry given out, where the log now ends at `head`.
+    pub(crate) fn count_entries(&mut self, counter: &Arc<AtomicU64>, head: u64) {
+        counter.store(head, Ordering::SeqCst);
+        self.drafting.iter_mut().for_each(|drafting| drafting.counter = Some(counter.clone()));
+    }
+
     pub(crate) fn take_entry(&mut self) -> Option<Draft> {
         let drafting = self.drafting.as_mut()?;
         let entry = drafting.entry.take()?;
+        drafting.counter.iter().for_each(|counter| _ = counter.fetch_add(1, Ordering::SeqCst));
         drafting.cost += entry.page.len() + ROW_COST;
         Some(entry)
     }

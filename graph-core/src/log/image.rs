@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::{Awaited, End, Frame, Hold, Memo, Meter, Origin, Path, Queued, Record, Source, Standing, Start, Step};
 use crate::json::Json;
-use crate::{Approval, BoxError, Metadata, Parent, PartialText, Spending};
+use crate::{Approval, BoxError, Metadata, Parent, PartialText, Spending, Ticket};
 
 /// How many keys of runs, and of signals, a thread remembers, so that its snapshots do not grow with its age.
 const KEYS_KEPT: usize = 1_000;
@@ -52,6 +52,11 @@ pub(crate) struct Image {
     pub(crate) decided: VecDeque<u64>,
     #[serde(skip_serializing_if = "VecDeque::is_empty")]
     pub(crate) keys: VecDeque<RunKey>,
+    #[serde(skip_serializing_if = "VecDeque::is_empty")]
+    pub(crate) tickets: VecDeque<Ticket>,
+    /// The key of the ticket that has started and not closed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) serving: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) approvals: Vec<Approval>,
     /// Signals that no task has waited for yet, by name.
@@ -107,6 +112,7 @@ impl Image {
     pub(crate) fn branch(mut self) -> Self {
         self.void(|_| true);
         self.meter = self.meter.in_life(Spending::default());
+        (self.tickets, self.serving) = Default::default();
         let (decided, keys, queue, signals, signalled) = Default::default();
         let (incarnation, cancel, blocked, crashes, stirred) = (Uuid::new_v4(), None, false, 0, false);
         Self { incarnation, decided, keys, queue, signals, signalled, cancel, blocked, crashes, stirred, ..self }
@@ -126,9 +132,9 @@ impl Image {
     /// Takes over what a rollback must not forget. A repeat of an undone run's input is still a repeat.
     pub(crate) fn inheriting(self, mut present: Self, head: u64) -> Self {
         present.close_run(head);
-        let Self { metadata, keys, queue, signals, signalled, run, meter, .. } = present;
+        let Self { metadata, keys, tickets, serving, queue, signals, signalled, run, meter, .. } = present;
         let meter = self.meter.in_life(meter.spending);
-        let past = Self { metadata, keys, queue, signals, signalled, run, meter, ..self };
+        let past = Self { metadata, keys, tickets, serving, queue, signals, signalled, run, meter, ..self };
         let stirred = past.open_waits().any(|(.., wait)| past.has_signal(&wait.on));
         Self { stirred, ..past }
     }
@@ -156,7 +162,9 @@ impl Image {
 
     /// Whether a run with this key has started or is queued.
     pub(crate) fn has_key(&self, key: &str) -> bool {
-        self.keys.iter().any(|run| run.key == key) || self.queue.iter().any(|queued| queued.key == key)
+        self.keys.iter().any(|run| run.key == key)
+            || self.queue.iter().any(|queued| queued.key == key)
+            || self.ticket(key).is_some()
     }
 
     /// Whether the pending step at `path` has recorded anything.
@@ -221,13 +229,22 @@ impl Image {
                 self.signal(name, value);
             }
             Record::Publication { name, waits, value } => self.publish(&Awaited::Topic(name), &waits, &value),
-            Record::Queue(queued) => self.queue.push_back(*queued),
+            Record::Queue(queued) => {
+                queued.ticket.iter().for_each(|ticket| self.issue(ticket.clone()));
+                self.queue.push_back(*queued);
+            }
+            Record::Ticket(ticket) => self.issue(*ticket),
+            Record::Close { key, status, at } => self.close_ticket(&key, (status, at)),
             Record::Cancel(cancel) => (self.cancel, self.stirred) = (Some(cancel), true),
             Record::Spend { path, spent, .. } => self.meter.spend(&path, *spent),
             Record::Ran { path, ms } => self.meter.count_time(path, ms),
             Record::WrapUp { path } => _ = self.meter.wrapping_up.insert(path),
             Record::Partial(partial) => self.partial = partial,
-            Record::Blocked => self.blocked = true,
+            Record::Blocked => {
+                // The input may have superseded a run that had not ended.
+                self.drop_work();
+                self.blocked = true;
+            }
             Record::Ignore(_) => {}
             Record::End(end) => self.finish(end),
         }

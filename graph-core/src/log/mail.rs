@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Book, Cancel, End, Image, Queued, Record};
 use crate::json::Json;
 use crate::storage::Fence;
-use crate::{Error, PauseId, Timestamp};
+use crate::{Error, Metadata, PauseId, Status, Timestamp};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
@@ -32,6 +32,9 @@ pub(crate) enum Mail {
         value: Json,
     },
     Input(Box<Queued>),
+    /// A cancel of the call that has this ticket.
+    Revoke(String),
+    Metadata(Metadata),
 }
 
 /// What mail asks of a run that is under way.
@@ -52,7 +55,16 @@ impl Book {
                 deadline = self.image().next_deadline();
             }
             let image = self.image();
+            let mail = match mail {
+                Mail::Revoke(key) if image.serving.as_ref() == Some(&key) => Mail::Cancel { run: image.run },
+                mail => mail,
+            };
             let record = match mail {
+                Mail::Revoke(key) if image.ticket(&key).is_some_and(|ticket| ticket.closed.is_none()) => {
+                    Record::Close { key, status: Status::Cancelled, at: posted }
+                }
+                Mail::Revoke(_) => Record::Ignore("a cancel of a call that had ended".into()),
+                Mail::Metadata(metadata) => Record::Metadata(metadata),
                 Mail::Interrupt { .. } if image.diverted || image.cancel.is_some() => {
                     Record::Ignore("an interrupt".into())
                 }

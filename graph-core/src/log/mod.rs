@@ -13,6 +13,7 @@ pub(crate) mod page;
 mod path;
 mod record;
 pub(crate) mod replay;
+mod ticket;
 mod waits;
 
 pub(crate) use book::Book;
@@ -27,4 +28,5 @@ pub(crate) use path::Path;
 pub(crate) use record::{
     End, Finished, Mark, Op, Origin, Pending, Queued, Record, Ruling, Shown, Source, Start, Step, Verdict, Write,
 };
+pub use ticket::Ticket;
 pub(crate) use waits::Target;

@@ -12,6 +12,12 @@ use smol_str::{SmolStr, format_smolstr};
 #[serde(transparent)]
 pub(crate) struct Path(SmolStr);
 
+impl From<&str> for Path {
+    fn from(text: &str) -> Self {
+        Self(text.into())
+    }
+}
+
 impl Path {
     pub(crate) const ROOT: Self = Self(SmolStr::new_inline(""));
 

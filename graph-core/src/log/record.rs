@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cancel, Frame, Image, Path, Wait};
+use super::{Cancel, Frame, Image, Path, Ticket, Wait, is_default};
 use crate::json::Json;
 use crate::{Cause, Metadata, Name, Parent, PartialText, PauseId, Rejection, Side, Spent, Status, Timeout, Timestamp};
 
@@ -115,6 +115,14 @@ pub(crate) enum Record {
     },
     /// What had been streamed of work that did not finish.
     Partial(Vec<PartialText>),
+    /// A submitted call starts.
+    Ticket(Box<Ticket>),
+    /// A submitted call has ended. If it is cancelled while queued, it leaves the queue.
+    Close {
+        key: String,
+        status: Status,
+        at: Timestamp,
+    },
     /// Mail that changes nothing, and why.
     Ignore(String),
     /// The owner lets go of the thread.
@@ -126,7 +134,7 @@ impl Record {
     pub(super) fn is_news(&self) -> bool {
         use Record::*;
         matches!(self, Expire(_) | Signal { .. } | Publication { .. } | Queue(_) | Cancel(_) | Ignore(_))
-            || matches!(self, Enter { .. } | Ran { .. } | Partial(_))
+            || matches!(self, Enter { .. } | Ran { .. } | Partial(_) | Metadata(_) | Close { .. })
     }
 }
 
@@ -153,6 +161,11 @@ pub(crate) struct Queued {
     pub(crate) writes: Vec<Write>,
     pub(crate) metadata: Metadata,
     pub(crate) deadline: Option<Timestamp>,
+    /// It starts once the run before it is at rest, and need not wait for that to end for good.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) supersedes: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) ticket: Option<Ticket>,
 }
 
 /// One operation on one field.
@@ -275,6 +288,8 @@ pub(crate) struct Shown {
     pub(crate) node: Name,
     pub(crate) side: Side,
     pub(crate) prompt: Json,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) named_only: bool,
     pub(crate) deadline: Option<Timestamp>,
 }
 

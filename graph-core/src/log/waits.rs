@@ -42,6 +42,10 @@ impl Image {
         holds.filter(|(.., hold)| hold.standing == Standing::Open)
     }
 
+    pub(super) fn has_open_gate(&self) -> bool {
+        self.open_holds().next().is_some()
+    }
+
     fn decidable(&self) -> impl Iterator<Item = (u64, Open<'_>)> {
         let gates = self.open_holds().map(|(path, _, hold)| (hold.number, Target::Gate, path, hold.deadline()));
         let memos = self.memos.iter().filter_map(|(path, memo)| match memo {
@@ -98,9 +102,9 @@ impl Image {
     pub(crate) fn wake_at(&self) -> Option<Timestamp> {
         let at_once = Some(Timestamp::default());
         match self.end.as_ref()? {
+            _ if self.takes_queue() => at_once,
             End::Paused | End::Stopped if self.stirred => at_once.filter(|_| !self.has_doubt(&Path::ROOT)),
             End::Paused => self.next_deadline(),
-            end if end.is_final() && !self.queue.is_empty() => at_once,
             _ => None,
         }
     }
@@ -128,6 +132,7 @@ impl Image {
                 node: gate.node.to_string(),
                 side: gate.side,
                 prompt: gate.prompt.to_value(),
+                named_only: gate.named_only,
                 deadline: gate.deadline,
             }));
         }

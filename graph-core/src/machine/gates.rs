@@ -34,7 +34,8 @@ impl<S: State> Machine<S> {
             let dropped = Gate::before();
             let gate = self.gate(side, node).unwrap_or(&dropped);
             let prompt = gate.show(&self.state).map_err(|error| error.in_node(name))?;
-            Ok(Shown { node: name.clone(), side, prompt, deadline: gate.deadline.map(|within| clock().after(within)) })
+            let deadline = gate.deadline.map(|within| clock().after(within));
+            Ok(Shown { node: name.clone(), side, prompt, named_only: gate.named_only, deadline })
         };
         let shown = gates.iter().map(show).collect::<Result<Vec<_>, Error>>()?;
         let Some(records) = &mut self.records else {

@@ -9,6 +9,7 @@ use crate::json::Json;
 use crate::log::{End, Frame, Image, Path, Record};
 use crate::machine::{Machine, NewerVersion, check_graph};
 use crate::run::{Halt, Owner};
+use crate::storage::busy;
 use crate::stored::Opened;
 use crate::{Decision, Error, ErrorKind, Input, Metadata, Outcome, State, Timestamp, limits};
 
@@ -100,7 +101,9 @@ impl<S: State> Thread<S> {
         let image = opened.book.image();
         let asked = !matches!(request, Request::Attend { .. });
         let due = image.is_due(Timestamp::now());
+        let submitted = options.ticket.is_some();
         let record = match (&image.end, request) {
+            _ if submitted && (!image.is_at_rest() || image.takes_queue()) => return Err(busy()),
             (None, Request::Attend { .. }) if image.crashes >= MAX_CRASHES => {
                 let parked =
                     error!(Failed, "its process died in {MAX_CRASHES} recoveries in a row, so workers have parked it");
@@ -108,7 +111,8 @@ impl<S: State> Thread<S> {
             }
             (None, Request::Attend { suspects: false }) if image.crashes > 0 => return Err(suspect()),
             (None, _) => Record::Recover,
-            (Some(end), _) if end.is_final() && due => return self.start_queued(opened, sink).await,
+            (Some(_), _) if image.takes_queue() => return self.start_queued(opened, sink).await,
+            (Some(End::Failed(_)), Request::Retry) if image.is_blocked() && submitted => return Err(nothing_to_run()),
             (Some(End::Failed(_)), Request::Retry) if image.is_blocked() => {
                 return self.start_queued(opened, sink).await;
             }
@@ -116,6 +120,7 @@ impl<S: State> Thread<S> {
             (Some(End::Cancelled | End::Stopped), _) if asked => Record::Resume,
             (Some(End::Paused), _) if asked && self.needs_migration(image) => Record::Resume,
             (Some(End::Paused | End::Stopped), _) if due => Record::Resume,
+            _ if submitted => return Err(nothing_to_run()),
             // Mail may have been taken, though it gave nothing to run.
             _ => return self.let_go(opened, Ok(Halt::Waiting)).await?.read(|book| self.standing(book.image())),
         };
@@ -153,6 +158,18 @@ impl<S: State> Thread<S> {
             opened.book.write(Record::Metadata(options.metadata))?;
         }
         self.graph.save_shape_once().await;
+        if let Some(mut ticket) = options.ticket {
+            (ticket.entry, ticket.closed) = (Some(opened.head.sequence + 1), None);
+            let key = ticket.key.clone();
+            opened.book.write(Record::Ticket(Box::new(ticket)))?;
+            if options.leave {
+                opened.book.write(Record::Yield)?;
+                return self.let_go(opened, Ok(Halt::Stopped)).await.map(|_| Begun::Elsewhere { key, duplicate: false });
+            }
+        }
+        if let Some(line) = sink.as_ref().and_then(Sink::line) {
+            opened.book.count_entries(&line.entry, opened.head.sequence);
+        }
         let journal = self.journal(opened, options.durability.unwrap_or(self.graph.durability))?;
         Owner::claim(machine, journal, sink).await.map(|owner| Begun::Claimed(Box::new(owner)))
     }
@@ -172,12 +189,16 @@ impl<S: State> Thread<S> {
     }
 }
 
+fn nothing_to_run() -> Error {
+    error!(Stale, "it has nothing to carry on")
+}
+
 /// `Unfinished` is the one kind that attending to a thread cannot otherwise give.
 fn suspect() -> Error {
     error!(Unfinished, "its process died again after a recovery")
 }
 
-pub(super) fn check_metadata(present: &Metadata, added: &Metadata) -> Result<(), Error> {
+pub(crate) fn check_metadata(present: &Metadata, added: &Metadata) -> Result<(), Error> {
     let merged: std::collections::BTreeMap<_, _> = present.iter().chain(added).collect();
     limits::check("the metadata's size in bytes", Json::encode(&merged)?.text().len(), limits::METADATA_BYTES)
 }

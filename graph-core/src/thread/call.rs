@@ -7,7 +7,7 @@ use futures_util::future::BoxFuture;
 
 use super::{Begun, Request, RunHandle, Thread};
 use crate::events::Sink;
-use crate::{Durability, Error, Events, Metadata, Outcome, PauseId, State};
+use crate::{Durability, Error, Events, Metadata, Outcome, PauseId, State, Ticket, WorkerHandle};
 
 /// A call that runs a thread. Await it for the [`Outcome`], or [`stream`](Self::stream) or [`detach`](Self::detach) it.
 ///
@@ -35,6 +35,8 @@ pub enum IfBusy {
     Reject,
     /// It is stored, and starts once all earlier runs have ended for good. A call that waits for it runs it if no
     /// [`Worker`](crate::Worker) does. Its stream has only the last event.
+    ///
+    /// With [`supersede`](Call::supersede), it starts as soon as the run before it is no longer running, due or asleep.
     Enqueue,
     /// It cancels the run and supersedes it, keeping the steps that had finished.
     Interrupt,
@@ -52,6 +54,9 @@ pub(crate) struct Options {
     pub(crate) deadline: Option<Duration>,
     pub(crate) metadata: Metadata,
     pub(crate) durability: Option<Durability>,
+    pub(crate) ticket: Option<Ticket>,
+    /// Commits the input or decision and lets go at once, leaving the thread due.
+    pub(crate) leave: bool,
 }
 
 impl Options {
@@ -73,6 +78,19 @@ impl<S: State> Call<S> {
     /// Runs as a stream of events.
     pub fn stream(self) -> Events<S> {
         Events::new(|sink| self.run(Some(sink)))
+    }
+
+    /// Hands the call to a worker, and returns once its input or decision is on disk, in one commit with `ticket`.
+    ///
+    /// If the worker has room, the run has started by then. If not, it is due for any worker. New input takes the
+    /// ticket's key as its [`key`](Self::key), and is `Busy`, whatever it may supersede, where it would drop a run that
+    /// is due or asleep and its [`IfBusy`] is `Reject`. A `recover` or `retry` with nothing to run is `Stale`.
+    pub async fn submit(self, worker: &WorkerHandle, ticket: Ticket) -> Result<(), Error> {
+        let Self { thread, request, mut options, .. } = self;
+        if matches!(request, Request::Input(_)) {
+            options.key = Some(ticket.key.clone());
+        }
+        worker.take(thread, request, Options { ticket: Some(ticket), ..options }).await
     }
 
     async fn run(self, sink: Option<Sink>) -> Result<Outcome<S>, Error> {

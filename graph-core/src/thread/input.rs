@@ -65,12 +65,20 @@ impl<S: State> Thread<S> {
             return Err(error!(Stale, "`{}` is no longer its pause", pause.escape_debug()));
         }
         let mut base = opened.head.sequence;
+        let must_wait = match options.supersede {
+            true => !image.is_at_rest() || (!image.queue.is_empty() && !image.is_blocked()),
+            false => !image.is_finished() || !image.queue.is_empty(),
+        };
+        if options.supersede && image.is_at_rest() {
+            image.refuse_doubt()?;
+        }
         let mut opened = match options.if_busy {
-            IfBusy::Enqueue if !image.is_finished() || !image.queue.is_empty() => {
+            IfBusy::Enqueue if must_wait => {
                 let key = options.key.unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
                 let (version, writes) = (self.graph.plan.version(), codec::encode::<S>(&mut update)?);
                 check_metadata(&image.metadata, &options.metadata)?;
-                let queued = Queued { key: key.clone(), version, writes, metadata: options.metadata, deadline };
+                let Options { metadata, supersede: supersedes, ticket, .. } = options;
+                let queued = Queued { key: key.clone(), version, writes, metadata, deadline, supersedes, ticket };
                 self.post(None, &Mail::Input(Box::new(queued))).await?;
                 return Ok(Begun::Elsewhere { key, duplicate: false });
             }
@@ -82,7 +90,7 @@ impl<S: State> Thread<S> {
                 base = image.run_after.unwrap_or(base);
                 self.rolled_back(opened, past, None)?
             }
-            IfBusy::Reject if opened.held => return Err(busy()),
+            IfBusy::Reject if opened.held || (must_wait && options.ticket.is_some() && options.supersede) => return Err(busy()),
             IfBusy::Reject if image.is_finished() && !image.queue.is_empty() => {
                 return Err(error!(Busy, "earlier input is queued: a worker or `recover` runs it"));
             }
@@ -130,7 +138,7 @@ impl<S: State> Thread<S> {
     }
 
     pub(super) async fn start_queued(&self, mut opened: Opened, sink: Option<Sink>) -> Result<Begun<S>, Error> {
-        let Queued { key, version, writes, metadata, deadline } = opened.book.image().queue[0].clone();
+        let Queued { key, version, writes, metadata, deadline, ticket, .. } = opened.book.image().queue[0].clone();
         let known = self.graph.plan.version();
         if version > known {
             return Err(NewerVersion { stored: version, known }.into());
@@ -147,6 +155,6 @@ impl<S: State> Thread<S> {
             return self.let_go(opened, Err(error)).await?.read(|book| self.standing(book.image()));
         }
         opened.book.write(self.run_record(Some(key), (opened.head.sequence, opened.head.sequence), reset))?;
-        self.claim(opened, machine, Options { metadata, ..Options::default() }, sink).await
+        self.claim(opened, machine, Options { metadata, ticket, ..Options::default() }, sink).await
     }
 }

@@ -9,7 +9,7 @@ mod input;
 
 use std::sync::Arc;
 
-pub(crate) use begin::{Begun, Request};
+pub(crate) use begin::{Begun, Request, check_metadata};
 pub(crate) use call::Options;
 pub use call::{Attached, Call, Detached, IfBusy};
 pub use edit::Edit;

@@ -1,0 +1,85 @@
+//! What a service needs of a thread, without its graph's code.
+
+use serde_json::Value;
+
+use crate::log::{Mail, Record};
+use crate::run::Halt;
+use crate::stored::view::{status, view};
+use crate::thread::check_metadata;
+use crate::{Error, ErrorKind, Metadata, StoredThread, ThreadState, Ticket};
+
+/// A thread with its [`Ticket`]s, counting the input and metadata that are still in its inbox.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Survey {
+    /// The thread, with its state as JSON.
+    pub state: ThreadState<Value>,
+    /// The name of its graph.
+    pub graph: String,
+    /// The last entry of its log.
+    pub entry: u64,
+    /// Whether it will go on by itself: it is running, due or asleep, or its queued input can start.
+    pub busy: bool,
+    /// Oldest first.
+    pub tickets: Vec<Ticket>,
+}
+
+impl StoredThread {
+    /// Reads the thread as it stands, with its tickets.
+    pub async fn survey(&self) -> Result<Survey, Error> {
+        self.named(async {
+            let mut opened = self.open().await?;
+            if opened.has_mail {
+                // In this order, a letter that the owner takes meanwhile is in the log.
+                let letters = self.storage()?.letters(&self.id).await?;
+                opened = self.open().await?;
+                let mut mail = Vec::new();
+                for (_, letter) in letters {
+                    let message = letter.message()?;
+                    mail.extend(matches!(message, Mail::Input(_) | Mail::Metadata(_)).then_some((message, letter.time)));
+                }
+                opened.book.take_mail(mail)?;
+            }
+            let image = opened.book.image();
+            Ok(Survey {
+                state: view(image, image.root.state.to_value()?, status(image, opened.held)),
+                graph: image.root.graph.to_string(),
+                entry: opened.head.sequence,
+                busy: !image.is_at_rest() || image.takes_queue(),
+                tickets: image.tickets.iter().cloned().collect(),
+            })
+        })
+        .await
+    }
+
+    /// Sets keys of the thread's metadata. On a running thread, a [`Query`](crate::Query) sees them after its step.
+    pub async fn set_metadata(&self, metadata: Metadata) -> Result<(), Error> {
+        self.named(async {
+            let mut opened = self.open_with_mail().await?;
+            check_metadata(&opened.book.image().metadata, &metadata)?;
+            if !opened.held && opened.book.image().end.is_some() {
+                opened.book.write(Record::Metadata(metadata.clone()))?;
+                match self.let_go(opened, Ok(Halt::Waiting)).await {
+                    Err(error) if error.kind() == ErrorKind::Busy => {}
+                    written => return written.map(drop),
+                }
+            }
+            self.post(None, &Mail::Metadata(metadata)).await
+        })
+        .await
+    }
+
+    /// Like [`cancel`](Self::cancel), for one ticket's call and no other. Input that is queued leaves the queue.
+    ///
+    /// The thread's owner, or else a [`Worker`](crate::Worker), acts on it. A ticket that has closed is left alone.
+    pub async fn cancel_ticket(&self, key: &str) -> Result<(), Error> {
+        self.named(self.post(None, &Mail::Revoke(key.into()))).await
+    }
+}
+
+impl<S: crate::State> crate::Graph<S> {
+    /// How many steps one run may take.
+    pub fn step_limit(&self) -> u64 {
+        self.plan.rules.step_limit
+    }
+}

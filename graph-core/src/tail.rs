@@ -1,0 +1,226 @@
+//! Reading a thread's log forwards, while anyone anywhere writes it.
+
+use std::collections::VecDeque;
+
+use serde_json::{Map, Value};
+
+use crate::log::{End, Frame, Image, Op, Page, Path, Record, Source, Standing, Write, replay};
+use crate::stored::unknown;
+use crate::stored::view::{past_status, view};
+use crate::{Checkpoint, CheckpointId, Error, Name, StoredThread, ThreadState, Ticket, Timestamp};
+
+/// How many entries one fetch reads ahead.
+const STRIDE: u64 = 256;
+
+/// A place in a thread's log, with the thread as it was there. [`StoredThread::tail`] makes one.
+///
+/// Every reader gets the same news under the same ids, so a stream can be taken up again by another process.
+pub struct Tail {
+    thread: StoredThread,
+    from: u64,
+    fetched: Option<u64>,
+    pages: VecDeque<Page>,
+    records: VecDeque<(CheckpointId, Timestamp, Record)>,
+    image: Image,
+    /// The graph that the entry has brought to a new step, and whose tasks start if the entry keeps the thread.
+    starting: Option<Path>,
+    checkpoint: Option<Checkpoint>,
+    parent: Option<CheckpointId>,
+}
+
+/// What a [`Tail`] found, and where.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Logged {
+    /// The entry of the log.
+    pub entry: u64,
+    /// Its place in that entry. Later news has a greater pair.
+    pub position: usize,
+    /// When it was written.
+    pub time: Timestamp,
+    /// The nodes that lead from the root graph to the graph in which it happened.
+    pub subgraph: Vec<Name>,
+    /// Tells apart the calls of that graph. It is empty in the root graph, and starts the id of each of its tasks.
+    pub call: String,
+    /// What happened.
+    pub news: News,
+}
+
+/// What a log says has happened.
+#[derive(Clone, Debug, PartialEq)]
+pub enum News {
+    /// A [`Ticket`] may have started or closed.
+    Tickets,
+    /// These tasks are starting: each one's id, as in [`Event::task`](crate::Event::task), and node.
+    Started(Vec<(String, Name)>),
+    /// A task has finished.
+    Finished {
+        /// Its id.
+        task: String,
+        /// Its node.
+        node: Name,
+        /// For each field that it wrote, the new value, or what it passed to the reducer.
+        update: Map<String, Value>,
+        /// The fields whose values it replaced.
+        replaced: Vec<Name>,
+    },
+    /// A step, an input or an edit has changed the state.
+    State,
+    /// The thread has been let go, and rests.
+    Rested,
+}
+
+impl StoredThread {
+    /// Reads the log from this entry on, or from its oldest if that has been pruned.
+    pub fn tail(&self, from: u64) -> Tail {
+        let (fetched, pages, records, image, starting, checkpoint, parent) = Default::default();
+        Tail { thread: self.clone(), from: from.max(1), fetched, pages, records, image, starting, checkpoint, parent }
+    }
+}
+
+impl Tail {
+    /// The last entry that has been fetched.
+    pub fn fetched(&self) -> u64 {
+        self.fetched.unwrap_or(0)
+    }
+
+    /// Reads more entries, and says whether there may be yet more.
+    pub async fn fetch(&mut self) -> Result<bool, Error> {
+        let wanted = self.fetched.map_or(self.from, |fetched| fetched + 1);
+        let (mut segments, mut head) = (Vec::new(), None);
+        for until in [Some(wanted.saturating_add(STRIDE).min(i64::MAX as u64)), None] {
+            let walk = self.thread.walk_back(until, |segment| {
+                replay::check(&segment.pages, segment.last)?;
+                head.get_or_insert(segment.last);
+                let is_short = segment.before().is_some_and(|before| before >= wanted);
+                segments.push(segment.pages);
+                Ok(is_short)
+            });
+            self.thread.named(walk).await?;
+            if head.is_some() {
+                break;
+            }
+        }
+        // A shorter log is that of another thread with the same id.
+        let head = head.filter(|head| *head >= self.fetched()).ok_or_else(unknown)?;
+        let fetched = self.fetched.replace(head);
+        self.pages.extend(segments.into_iter().rev().flatten().filter(|page| Some(page.sequence) > fetched));
+        Ok(head >= wanted.saturating_add(STRIDE))
+    }
+
+    /// Moves on to the next news in what has been fetched, but not past the entry `until`.
+    pub fn advance(&mut self, until: u64) -> Result<Option<Logged>, Error> {
+        loop {
+            let Some((id, time, record)) = self.records.pop_front() else {
+                let Some(page) = self.pages.pop_front_if(|page| page.sequence <= until) else { return Ok(None) };
+                for record in replay::records(&page)? {
+                    self.records.push_back(record.map(|(id, record)| (id, page.time, record))?);
+                }
+                let end = CheckpointId { entry: page.sequence, position: self.records.len() + 1 };
+                self.records.push_back((end, page.time, Record::Ignore(String::new())));
+                continue;
+            };
+            let found = if self.records.is_empty() { self.started() } else { self.apply(id, time, record)? };
+            if let Some((path, news)) = found.filter(|_| id.entry >= self.from) {
+                let subgraph = self.image.frame(&path).map(|frame| frame.subgraph.clone()).unwrap_or_default();
+                let CheckpointId { entry, position } = id;
+                return Ok(Some(Logged { entry, position, time, subgraph, call: path.as_str().into(), news }));
+            }
+        }
+    }
+
+    fn apply(&mut self, id: CheckpointId, time: Timestamp, record: Record) -> Result<Option<(Path, News)>, Error> {
+        let is_due = matches!(record, Record::End(End::Stopped | End::Paused));
+        let found = match &record {
+            Record::Snapshot(_) | Record::Ticket(_) | Record::Close { .. } => Some((Path::ROOT, News::Tickets)),
+            Record::Task { path, index, result } if id.entry >= self.from => {
+                self.image.frame(path).and_then(|frame| {
+                    let (task, node) = (task_id(path, frame, *index), frame.tasks.get(*index)?.node.clone());
+                    let replaced = result.writes.iter().filter(|it| it.1 == Op::Set).map(|it| it.0.clone()).collect();
+                    Some((path.clone(), News::Finished { task, node, update: plain(&result.writes), replaced }))
+                })
+            }
+            Record::Step(step) => {
+                self.starting = Some(step.path.clone()).filter(|_| !matches!(step.source, Source::EditAs(_)));
+                Some((step.path.clone(), News::State))
+            }
+            Record::Edit { path, .. } => Some((path.clone(), News::State)),
+            Record::Branch(_) => Some((Path::ROOT, News::State)),
+            Record::Resume | Record::Recover => {
+                self.starting = Some(Path::ROOT);
+                None
+            }
+            Record::End(_) => Some((Path::ROOT, News::Rested)),
+            _ => None,
+        };
+        if let Some(kind) = replay::apply(&mut self.image, id, record)? {
+            self.parent = self.checkpoint.replace(replay::describe(id, time, kind, &self.image)).map(|it| it.id);
+        }
+        Ok(found.filter(|_| !is_due || self.image.is_at_rest()))
+    }
+
+    fn started(&mut self) -> Option<(Path, News)> {
+        let path = self.starting.take().filter(|_| self.image.end.is_none())?;
+        let is_free = |frame: &&Frame| frame.hold.as_ref().is_none_or(|hold| hold.standing == Standing::Approved);
+        let frame = self.image.frame(&path).filter(is_free)?;
+        let tasks = frame.open_tasks().map(|(index, task)| (task_id(&path, frame, index), task.node.clone()));
+        let tasks: Vec<_> = tasks.collect();
+        (!tasks.is_empty()).then_some((path, News::Started(tasks)))
+    }
+
+    /// The thread as of the last news.
+    pub fn state(&self) -> Result<ThreadState<Value>, Error> {
+        Ok(view(&self.image, self.image.root.state.to_value()?, past_status(&self.image)))
+    }
+
+    /// The state of the graph that [`Logged::call`] names, while it is under way.
+    pub fn values(&self, call: &str) -> Result<Value, Error> {
+        self.image.frame(&Path::from(call)).map_or(Ok(Value::Null), |frame| frame.state.to_value())
+    }
+
+    /// How many steps the root graph has taken in this run, and how many tasks its next one has.
+    pub fn step(&self) -> (u64, usize) {
+        (self.image.root.taken, self.image.root.tasks.len())
+    }
+
+    /// The last checkpoint that was passed, and the id of the one before.
+    pub fn checkpoint(&self) -> Option<(&Checkpoint, Option<CheckpointId>)> {
+        self.checkpoint.as_ref().map(|checkpoint| (checkpoint, self.parent))
+    }
+
+    /// The thread's tickets, oldest first.
+    pub fn tickets(&self) -> impl DoubleEndedIterator<Item = &Ticket> {
+        self.image.tickets.iter()
+    }
+
+    /// The key of the ticket that has started and not closed.
+    pub fn serving(&self) -> Option<&str> {
+        self.image.serving.as_deref()
+    }
+}
+
+fn task_id(path: &Path, frame: &Frame, index: usize) -> String {
+    path.task(frame.step, index).as_str().into()
+}
+
+/// Writes in the form that [`Update::from_json`](crate::Update::from_json) reads, as far as that can say them.
+fn plain(writes: &[Write]) -> Map<String, Value> {
+    let mut update = Map::new();
+    for Write(field, op, value) in writes {
+        let (before, value) = (update.remove(field.as_str()), value.to_value());
+        let value = match (op, before, value) {
+            (Op::Append | Op::ById, before, Value::Array(items)) => {
+                let upserted = |mut edit: Value| edit.get_mut("upsert").map(Value::take).unwrap_or(edit);
+                let items = items.into_iter().map(|item| if *op == Op::ById { upserted(item) } else { item });
+                before.iter().flat_map(Value::as_array).flatten().cloned().chain(items).collect()
+            }
+            (Op::Merge, before, Value::Array(maps)) => {
+                before.iter().chain(&maps).flat_map(Value::as_object).flat_map(Map::clone).collect()
+            }
+            (Op::Add | Op::Reduce, None, Value::Array(mut items)) if items.len() == 1 => items.remove(0),
+            (.., value) => value,
+        };
+        update.insert(field.to_string(), value);
+    }
+    update
+}
