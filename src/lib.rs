@@ -44,4 +44,5 @@ pub mod prelude {
 #[doc = include_str!("../docs/budgets.md")]
 #[doc = include_str!("../docs/operations.md")]
 #[cfg_attr(feature = "nodes", doc = include_str!("../docs/patterns.md"))]
+#[cfg_attr(feature = "server", doc = include_str!("../docs/server.md"))]
 struct Manual;

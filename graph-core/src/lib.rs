@@ -62,9 +62,9 @@ pub use stored::{
     Activity, CallKind, CallMade, Checkpoint, CheckpointId, CheckpointKind, DecisionMade, Failure, History, Keep,
     Moment, Parent, PastState, Post, Ruling, StoredThread, Timeline,
 };
-pub use thread::{Attached, Call, Detached, Edit, IfBusy, RunHandle, Thread};
 pub use survey::Survey;
 pub use tail::{Logged, News, Tail};
+pub use thread::{Attached, Call, Detached, Edit, IfBusy, RunHandle, Thread};
 pub use throughline_derive::State;
 pub use timestamp::Timestamp;
 pub use usage::{Cost, Spending, Spent, Usage};

@@ -36,7 +36,11 @@ impl StoredThread {
                 let mut mail = Vec::new();
                 for (_, letter) in letters {
                     let message = letter.message()?;
-                    mail.extend(matches!(message, Mail::Input(_) | Mail::Metadata(_)).then_some((message, letter.time)));
+                    let is_settled = match &message {
+                        Mail::Revoke(key) => opened.book.image().serving.as_ref() != Some(key),
+                        other => matches!(other, Mail::Input(_) | Mail::Metadata(_) | Mail::Discard(_)),
+                    };
+                    mail.extend(is_settled.then_some((message, letter.time)));
                 }
                 opened.book.take_mail(mail)?;
             }
@@ -74,6 +78,11 @@ impl StoredThread {
     /// The thread's owner, or else a [`Worker`](crate::Worker), acts on it. A ticket that has closed is left alone.
     pub async fn cancel_ticket(&self, key: &str) -> Result<(), Error> {
         self.named(self.post(None, &Mail::Revoke(key.into()))).await
+    }
+
+    /// Forgets a ticket that has closed. What its call did stays.
+    pub async fn discard_ticket(&self, key: &str) -> Result<(), Error> {
+        self.named(self.post(None, &Mail::Discard(key.into()))).await
     }
 }
 

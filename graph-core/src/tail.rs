@@ -42,6 +42,8 @@ pub struct Logged {
     pub subgraph: Vec<Name>,
     /// Tells apart the calls of that graph. It is empty in the root graph, and starts the id of each of its tasks.
     pub call: String,
+    /// The ticket that the thread was serving just before.
+    pub was_serving: Option<String>,
     /// What happened.
     pub news: News,
 }
@@ -64,7 +66,7 @@ pub enum News {
         /// The fields whose values it replaced.
         replaced: Vec<Name>,
     },
-    /// A step, an input or an edit has changed the state.
+    /// A step, an edit or an input has changed the state. Input that starts a ticket is told as `Tickets` alone.
     State,
     /// The thread has been let go, and rests.
     Rested,
@@ -120,11 +122,20 @@ impl Tail {
                 self.records.push_back((end, page.time, Record::Ignore(String::new())));
                 continue;
             };
+            let was_serving = self.image.serving.clone();
             let found = if self.records.is_empty() { self.started() } else { self.apply(id, time, record)? };
             if let Some((path, news)) = found.filter(|_| id.entry >= self.from) {
                 let subgraph = self.image.frame(&path).map(|frame| frame.subgraph.clone()).unwrap_or_default();
                 let CheckpointId { entry, position } = id;
-                return Ok(Some(Logged { entry, position, time, subgraph, call: path.as_str().into(), news }));
+                return Ok(Some(Logged {
+                    entry,
+                    position,
+                    time,
+                    subgraph,
+                    call: path.as_str().into(),
+                    was_serving,
+                    news,
+                }));
             }
         }
     }
@@ -133,16 +144,15 @@ impl Tail {
         let is_due = matches!(record, Record::End(End::Stopped | End::Paused));
         let found = match &record {
             Record::Snapshot(_) | Record::Ticket(_) | Record::Close { .. } => Some((Path::ROOT, News::Tickets)),
-            Record::Task { path, index, result } if id.entry >= self.from => {
-                self.image.frame(path).and_then(|frame| {
-                    let (task, node) = (task_id(path, frame, *index), frame.tasks.get(*index)?.node.clone());
-                    let replaced = result.writes.iter().filter(|it| it.1 == Op::Set).map(|it| it.0.clone()).collect();
-                    Some((path.clone(), News::Finished { task, node, update: plain(&result.writes), replaced }))
-                })
-            }
+            Record::Task { path, index, result } if id.entry >= self.from => self.image.frame(path).and_then(|frame| {
+                let (task, node) = (task_id(path, frame, *index), frame.tasks.get(*index)?.node.clone());
+                let replaced = result.writes.iter().filter(|it| it.1 == Op::Set).map(|it| it.0.clone()).collect();
+                Some((path.clone(), News::Finished { task, node, update: plain(&result.writes), replaced }))
+            }),
             Record::Step(step) => {
                 self.starting = Some(step.path.clone()).filter(|_| !matches!(step.source, Source::EditAs(_)));
-                Some((step.path.clone(), News::State))
+                let is_submitted = || self.records.iter().any(|(.., later)| matches!(later, Record::Ticket(_)));
+                (step.source != Source::Input || !is_submitted()).then(|| (step.path.clone(), News::State))
             }
             Record::Edit { path, .. } => Some((path.clone(), News::State)),
             Record::Branch(_) => Some((Path::ROOT, News::State)),
@@ -166,6 +176,11 @@ impl Tail {
         let tasks = frame.open_tasks().map(|(index, task)| (task_id(&path, frame, index), task.node.clone()));
         let tasks: Vec<_> = tasks.collect();
         (!tasks.is_empty()).then_some((path, News::Started(tasks)))
+    }
+
+    /// The name of the thread's graph, once there has been news.
+    pub fn graph(&self) -> &str {
+        &self.image.root.graph
     }
 
     /// The thread as of the last news.

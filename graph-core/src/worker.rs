@@ -119,7 +119,8 @@ impl Worker {
     pub async fn start(self) -> Result<WorkerHandle, Error> {
         let Self { poll_interval, observer, .. } = self;
         let (slots, suspect_slot) = (Arc::new(Semaphore::new(self.concurrency)), Arc::new(Semaphore::new(1)));
-        let shift = Arc::new(Shift { slots, suspect_slot, poll_interval, observer, stopping: watch::Sender::new(false) });
+        let shift =
+            Arc::new(Shift { slots, suspect_slot, poll_interval, observer, stopping: watch::Sender::new(false) });
         let loops =
             futures_util::future::try_join_all(self.graphs.into_iter().map(|launch| launch(shift.clone()))).await?;
         loops.into_iter().for_each(|serve| shift.spawn(serve));
@@ -134,8 +135,13 @@ pub struct WorkerHandle(Arc<Shift>);
 impl WorkerHandle {
     /// Takes no more work, and returns once each run has finished its current step. Those runs stay due.
     pub async fn shutdown(&self) {
-        self.0.stopping.send_replace(true);
+        self.stop();
         self.0.stopping.closed().await;
+    }
+
+    /// Like [`shutdown`](Self::shutdown), without waiting.
+    pub fn stop(&self) {
+        self.0.stopping.send_replace(true);
     }
 
     /// Begins a call, and runs it here if there is room.
@@ -161,7 +167,7 @@ impl WorkerHandle {
 
 impl Drop for WorkerHandle {
     fn drop(&mut self) {
-        self.0.stopping.send_replace(true);
+        self.stop();
     }
 }
 
@@ -296,7 +302,12 @@ impl<S: State> Service<S> {
         }
     }
 
-    async fn attend(&self, id: &str, suspect_slot: &mut Option<OwnedSemaphorePermit>, sink: &Option<Sink>) -> Result<Begun<S>, Error> {
+    async fn attend(
+        &self,
+        id: &str,
+        suspect_slot: &mut Option<OwnedSemaphorePermit>,
+        sink: &Option<Sink>,
+    ) -> Result<Begun<S>, Error> {
         let thread = self.graph.thread(id);
         let attend = |suspects| thread.begin(Request::Attend { suspects }, Options::default(), sink.clone());
         match attend(false).await {

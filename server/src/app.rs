@@ -2,10 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
+use axum::http::StatusCode;
 use serde_json::Value;
-use throughline_core::{Decision, Shape, Storage, StoredThread, ThreadState};
+use throughline_core::{Shape, Storage, StoredThread, ThreadState, WorkerHandle};
+use throughline_nodes::Store;
+use tokio::sync::watch;
 
+use crate::metrics::Metrics;
+use crate::served::Served;
+use crate::stream::Feeds;
 use crate::{ApiError, Caller};
 
 /// The state of the router. Clones share it.
@@ -14,7 +21,14 @@ pub(crate) struct App(pub(crate) Arc<Shared>);
 
 pub(crate) struct Shared {
     pub(crate) storage: Storage,
-    pub(crate) shapes: BTreeMap<String, Shape>,
+    pub(crate) graphs: BTreeMap<String, Arc<dyn Served>>,
+    pub(crate) store: Store,
+    pub(crate) worker: WorkerHandle,
+    pub(crate) feeds: Arc<Feeds>,
+    pub(crate) metrics: Metrics,
+    /// Keys of a run's `config` or `context` that are let through to no effect.
+    pub(crate) ignored: Vec<String>,
+    pub(crate) closing: watch::Receiver<bool>,
 }
 
 impl std::ops::Deref for App {
@@ -28,12 +42,25 @@ impl std::ops::Deref for App {
 impl App {
     /// The names of the graphs that this server runs.
     pub(crate) fn graph_names(&self) -> impl Iterator<Item = &str> {
-        self.shapes.keys().map(String::as_str)
+        self.graphs.keys().map(String::as_str)
     }
 
     /// The shape of a graph that this server runs.
+    #[allow(dead_code, reason = "for the inspector")]
     pub(crate) fn shape(&self, graph: &str) -> Option<&Shape> {
-        self.shapes.get(graph)
+        self.graphs.get(graph).map(|graph| graph.shape())
+    }
+
+    pub(crate) fn graph(&self, name: &str) -> Result<&Arc<dyn Served>, ApiError> {
+        self.graphs.get(name).ok_or_else(|| ApiError::not_found("graph on this server named", name))
+    }
+
+    /// Every wait of the server's is one of these, so that a shutdown ends it.
+    pub(crate) async fn sleep(&self, time: Duration) -> Result<(), ApiError> {
+        match tokio::time::timeout(time, self.closing.clone().wait_for(|closing| *closing)).await {
+            Ok(_) => Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "the server is shutting down")),
+            Err(_) => Ok(()),
+        }
     }
 
     /// A thread of the engine's and how it stands, if it is the caller's to see.
@@ -45,11 +72,5 @@ impl App {
         let thread = self.storage.thread(id.to_owned());
         let state = thread.inspect().await?;
         caller.may_see(&state.metadata).then_some((thread, state)).ok_or_else(|| ApiError::not_found("thread", id))
-    }
-
-    /// Records a decision in the caller's name. A worker that has the thread's graph, here or elsewhere, runs on.
-    pub(crate) async fn decide(&self, caller: &Caller, id: &str, decision: Decision) -> Result<(), ApiError> {
-        let (thread, _) = self.inspect(caller, id).await?;
-        Ok(thread.decide(decision.by(caller.name())).await?)
     }
 }

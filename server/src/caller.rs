@@ -50,6 +50,16 @@ impl Caller {
         self.owner().is_none_or(|owner| metadata.get(OWNER).is_some_and(|found| found == owner))
     }
 
+    /// Marks metadata as that of something of theirs, whatever owner it named.
+    pub(crate) fn claim(&self, mut metadata: Metadata) -> Metadata {
+        metadata.extend(self.owner().map(|owner| (OWNER.into(), owner.into())));
+        metadata
+    }
+
+    pub(crate) fn require_all(&self, action: &str) -> Result<(), ApiError> {
+        self.owner().map_or(Ok(()), |_| Err(ApiError::forbidden(format!("only an admin can {action}"))))
+    }
+
     /// Narrows a query to their threads. Call it last, so that no filter replaces it.
     pub(crate) fn narrow(&self, query: Query) -> Query {
         self.owner().into_iter().fold(query, |query, owner| query.metadata(OWNER, owner))

@@ -43,9 +43,13 @@ impl ApiError {
         Self::new(StatusCode::NOT_FOUND, format!("there is no {what} `{}`", id.escape_debug()))
     }
 
-    /// The engine's kind, if the error is the engine's.
-    pub(crate) fn kind(&self) -> Option<ErrorKind> {
-        self.kind
+    pub(crate) fn is_missing(&self) -> bool {
+        self.status == StatusCode::NOT_FOUND
+    }
+
+    /// Whether the same request may do better later, or on another server.
+    pub(crate) fn is_passing(&self) -> bool {
+        self.status == StatusCode::SERVICE_UNAVAILABLE
     }
 }
 
@@ -58,6 +62,8 @@ impl From<Error> for ApiError {
             Busy | Unfinished | Stale | AlreadyDecided | Expired | InDoubt | ThreadExists | Mismatch => {
                 StatusCode::CONFLICT
             }
+            // A router or a reducer has failed on the input. Clients would send it again after a 500.
+            Failed | InvalidRoute => StatusCode::UNPROCESSABLE_ENTITY,
             Storage | LeaseLost => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         };

@@ -1,16 +1,24 @@
 //! Serves graphs over HTTP to LangGraph's own clients, with an inspector. Start at [`Server`].
 
-// Until the routes that use these have landed.
-#![allow(dead_code)]
-
+mod agenda;
+mod api;
 mod app;
+mod assistants;
 mod caller;
+mod cron;
 mod error;
 mod guard;
 mod inspector;
+mod metrics;
+mod run;
+mod served;
 mod server;
+mod stream;
+mod threads;
+mod upkeep;
+mod wire;
 
 pub(crate) use app::App;
 pub use caller::Caller;
 pub use error::ApiError;
-pub use server::{Server, Service};
+pub use server::{Server, Service, told_to_stop};

@@ -233,6 +233,7 @@ impl Image {
                 queued.ticket.iter().for_each(|ticket| self.issue(ticket.clone()));
                 self.queue.push_back(*queued);
             }
+            Record::Discard(key) => self.tickets.retain(|ticket| ticket.key != key || ticket.closed.is_none()),
             Record::Ticket(ticket) => self.issue(*ticket),
             Record::Close { key, status, at } => self.close_ticket(&key, (status, at)),
             Record::Cancel(cancel) => (self.cancel, self.stirred) = (Some(cancel), true),

@@ -34,6 +34,7 @@ pub(crate) enum Mail {
     Input(Box<Queued>),
     /// A cancel of the call that has this ticket.
     Revoke(String),
+    Discard(String),
     Metadata(Metadata),
 }
 
@@ -64,6 +65,7 @@ impl Book {
                     Record::Close { key, status: Status::Cancelled, at: posted }
                 }
                 Mail::Revoke(_) => Record::Ignore("a cancel of a call that had ended".into()),
+                Mail::Discard(key) => Record::Discard(key),
                 Mail::Metadata(metadata) => Record::Metadata(metadata),
                 Mail::Interrupt { .. } if image.diverted || image.cancel.is_some() => {
                     Record::Ignore("an interrupt".into())

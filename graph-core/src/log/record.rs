@@ -123,6 +123,8 @@ pub(crate) enum Record {
         status: Status,
         at: Timestamp,
     },
+    /// Forgets the ticket with this key, if it has closed.
+    Discard(String),
     /// Mail that changes nothing, and why.
     Ignore(String),
     /// The owner lets go of the thread.
@@ -134,7 +136,7 @@ impl Record {
     pub(super) fn is_news(&self) -> bool {
         use Record::*;
         matches!(self, Expire(_) | Signal { .. } | Publication { .. } | Queue(_) | Cancel(_) | Ignore(_))
-            || matches!(self, Enter { .. } | Ran { .. } | Partial(_) | Metadata(_) | Close { .. })
+            || matches!(self, Enter { .. } | Ran { .. } | Partial(_) | Metadata(_) | Close { .. } | Discard(_))
     }
 }
 

@@ -112,7 +112,8 @@ impl<S: State> Thread<S> {
             (None, Request::Attend { suspects: false }) if image.crashes > 0 => return Err(suspect()),
             (None, _) => Record::Recover,
             (Some(_), _) if image.takes_queue() => return self.start_queued(opened, sink).await,
-            (Some(End::Failed(_)), Request::Retry) if image.is_blocked() && submitted => return Err(nothing_to_run()),
+            _ if submitted && image.is_blocked() => return Err(nothing_to_run()),
+            (Some(_), Request::Recover) if submitted => Record::Resume,
             (Some(End::Failed(_)), Request::Retry) if image.is_blocked() => {
                 return self.start_queued(opened, sink).await;
             }
@@ -164,7 +165,10 @@ impl<S: State> Thread<S> {
             opened.book.write(Record::Ticket(Box::new(ticket)))?;
             if options.leave {
                 opened.book.write(Record::Yield)?;
-                return self.let_go(opened, Ok(Halt::Stopped)).await.map(|_| Begun::Elsewhere { key, duplicate: false });
+                return self
+                    .let_go(opened, Ok(Halt::Stopped))
+                    .await
+                    .map(|_| Begun::Elsewhere { key, duplicate: false });
             }
         }
         if let Some(line) = sink.as_ref().and_then(Sink::line) {

@@ -84,7 +84,8 @@ impl<S: State> Call<S> {
     ///
     /// If the worker has room, the run has started by then. If not, it is due for any worker. New input takes the
     /// ticket's key as its [`key`](Self::key), and is `Busy`, whatever it may supersede, where it would drop a run that
-    /// is due or asleep and its [`IfBusy`] is `Reject`. A `recover` or `retry` with nothing to run is `Stale`.
+    /// is due or asleep and its [`IfBusy`] is `Reject`. A `retry` with nothing to run is `Stale`, while a `recover`
+    /// always runs, if only to pause or end again.
     pub async fn submit(self, worker: &WorkerHandle, ticket: Ticket) -> Result<(), Error> {
         let Self { thread, request, mut options, .. } = self;
         if matches!(request, Request::Input(_)) {

@@ -90,7 +90,9 @@ impl<S: State> Thread<S> {
                 base = image.run_after.unwrap_or(base);
                 self.rolled_back(opened, past, None)?
             }
-            IfBusy::Reject if opened.held || (must_wait && options.ticket.is_some() && options.supersede) => return Err(busy()),
+            IfBusy::Reject if opened.held || (must_wait && options.ticket.is_some() && options.supersede) => {
+                return Err(busy());
+            }
             IfBusy::Reject if image.is_finished() && !image.queue.is_empty() => {
                 return Err(error!(Busy, "earlier input is queued: a worker or `recover` runs it"));
             }

@@ -1,0 +1,218 @@
+//! Finding threads among the engine's and the drafts. Only those that could be on the page are loaded.
+
+use std::collections::BTreeMap;
+
+use axum::Json;
+use axum::extract::State;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use throughline_core::{Metadata, Query, Status, ThreadInfo};
+
+use super::body::Body;
+use super::listing::{Order, Paging, cannot_sort, check_page, has_all, select};
+use super::{Reply, Unsupported};
+use crate::threads::{Draft, Found, TEMPORARY, resting_status};
+use crate::{ApiError, App, Caller};
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(super) struct ThreadSearch {
+    metadata: Metadata,
+    /// Fields that the state must have, with exactly these values.
+    values: Metadata,
+    ids: Option<Vec<String>>,
+    status: Option<ThreadStatus>,
+    /// Paths such as `values.messages[-1].content` to give under `extracted`, by name.
+    extract: BTreeMap<String, String>,
+    #[serde(flatten)]
+    paging: Paging,
+    #[serde(flatten)]
+    #[schemars(skip)]
+    _rest: Unsupported,
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum ThreadStatus {
+    Idle,
+    Busy,
+    Interrupted,
+    Error,
+}
+
+impl ThreadStatus {
+    fn name(self) -> &'static str {
+        ["idle", "busy", "interrupted", "error"][self as usize]
+    }
+}
+
+/// A thread's row, or one made up for a draft.
+struct Candidate {
+    info: ThreadInfo,
+    draft: Option<Draft>,
+}
+
+impl Candidate {
+    /// Its status, unless only its log can tell whether it will go on by itself.
+    fn status(&self) -> Option<&'static str> {
+        (!matches!(self.info.status, Status::Paused | Status::Stopped)).then(|| resting_status(self.info.status))
+    }
+}
+
+impl ThreadSearch {
+    fn query(&self, caller: &Caller) -> Query {
+        let mut query = Query::new().limit(1_000);
+        query.metadata.clone_from(&self.metadata);
+        // The engine knows a thread's graph, so the metadata need not.
+        if let Some(graph) = self.metadata.get("graph_id").and_then(Value::as_str) {
+            query.metadata.remove("graph_id");
+            query = query.graph(graph);
+        }
+        query.status = match self.status {
+            Some(ThreadStatus::Interrupted) => Some(Status::Paused),
+            Some(ThreadStatus::Error) => Some(Status::Failed),
+            _ => None,
+        };
+        caller.narrow(query)
+    }
+
+    fn admits(&self, candidate: &Candidate) -> bool {
+        !candidate.info.metadata.contains_key(TEMPORARY)
+            && self.status.zip(candidate.status()).is_none_or(|(wanted, status)| wanted.name() == status)
+    }
+
+    /// Whether a row that is admitted may yet not match.
+    fn must_load(&self, candidate: &Candidate) -> bool {
+        !self.values.is_empty() || (self.status.is_some() && candidate.status().is_none())
+    }
+
+    fn matches(&self, thread: &Value) -> bool {
+        self.status.is_none_or(|status| thread["status"] == status.name())
+            && has_all(&thread["values"], &self.values)
+            && has_all(&thread["metadata"], &self.metadata)
+    }
+
+    async fn drafts(&self, app: &App, caller: &Caller) -> Result<Vec<Candidate>, ApiError> {
+        let fits = |(_, it): &(_, Draft)| caller.may_see(&it.metadata) && has_all(&json!(it.metadata), &self.metadata);
+        let candidate = |(id, draft): (String, Draft)| {
+            let (metadata, at) = (draft.metadata.clone(), draft.created_at);
+            let info =
+                ThreadInfo { id, graph: String::new(), status: Status::Done, metadata, created_at: at, updated_at: at };
+            Candidate { info, draft: Some(draft) }
+        };
+        let all = app.drafts().scan("").all().await?.into_iter().filter(fits).map(candidate);
+        Ok(all.filter(|it| self.admits(it)).collect())
+    }
+
+    /// The rows that may match. With `enough`, they are the newest, and stop at that many that surely do.
+    async fn candidates(&self, app: &App, caller: &Caller, enough: Option<usize>) -> Result<Vec<Candidate>, ApiError> {
+        let (mut query, mut found, mut sure) = (self.query(caller), BTreeMap::new(), 0);
+        if let Some(enough) = enough {
+            query = query.newest_first().limit(enough.clamp(100, 10_000) as u32);
+        }
+        found.extend(self.drafts(app, caller).await?.into_iter().map(|it| (it.info.id.clone(), it)));
+        while enough.is_none_or(|enough| sure < enough)
+            && let page = app.storage.threads(&query).await?
+            && let Some(last) = page.last()
+        {
+            let is_last = page.len() < query.limit as usize;
+            query = if enough.is_some() {
+                query.older_than(last.updated_at, &last.id).limit(10_000)
+            } else {
+                query.after(&last.id)
+            };
+            for candidate in page.into_iter().map(|info| Candidate { info, draft: None }).filter(|it| self.admits(it)) {
+                sure += usize::from(!self.must_load(&candidate));
+                found.insert(candidate.info.id.clone(), candidate);
+            }
+            if is_last {
+                break;
+            }
+        }
+        Ok(found.into_values().collect())
+    }
+
+    async fn load(
+        &self,
+        app: &App,
+        caller: &Caller,
+        Candidate { info, draft }: Candidate,
+    ) -> Result<Option<Value>, ApiError> {
+        let found = app.survey(&info.id).await?.or(draft.map(Found::Draft)).filter(|it| caller.may_see(it.metadata()));
+        let shown = found.map(|found| app.show_thread_at(&info.id, found, (info.created_at, info.updated_at)));
+        Ok(shown.filter(|thread| self.matches(thread)))
+    }
+
+    async fn by_ids(&self, app: &App, caller: &Caller, ids: &[String]) -> Result<Vec<Value>, ApiError> {
+        check_page(ids.len(), 0).map_err(|_| ApiError::invalid("there are too many `ids`"))?;
+        let mut threads = Vec::new();
+        for id in ids.iter().collect::<std::collections::BTreeSet<_>>() {
+            match app.thread(caller, id).await {
+                Err(error) if error.is_missing() => {}
+                found => threads.extend(Some(app.show_thread(id, found?).await?).filter(|it| self.matches(it))),
+            }
+        }
+        Ok(threads)
+    }
+
+    fn trim(&self, thread: Value) -> Result<Value, ApiError> {
+        let extracted: Value = self.extract.iter().map(|(name, path)| (name, follow(&thread, path).clone())).collect();
+        let mut thread = select(thread, &self.paging.select)?;
+        if !self.extract.is_empty() {
+            thread["extracted"] = extracted;
+        }
+        Ok(thread)
+    }
+}
+
+fn follow<'a>(value: &'a Value, path: &str) -> &'a Value {
+    path.split(['.', '[']).fold(value, |value, part| match (value, part.trim_end_matches(']').parse::<isize>()) {
+        (Value::Array(items), Ok(back @ ..0)) => &value[items.len().wrapping_add_signed(back)],
+        (Value::Array(_), Ok(index)) => &value[index.unsigned_abs()],
+        _ => &value[part],
+    })
+}
+
+pub(super) async fn search(State(app): State<App>, caller: Caller, Body(search): Body<ThreadSearch>) -> Reply {
+    let Paging { limit, offset, sort_order: order, .. } = search.paging;
+    let (end, key) = (check_page(limit, offset)?, search.paging.sort_by.as_deref().unwrap_or("updated_at"));
+    let compare: fn(&ThreadInfo, &ThreadInfo) -> _ = match key {
+        "updated_at" | "state_updated_at" => |a, b| a.updated_at.cmp(&b.updated_at).then(b.id.cmp(&a.id)),
+        "created_at" => |a, b| a.created_at.cmp(&b.created_at),
+        "thread_id" => |a, b| a.id.cmp(&b.id),
+        "status" => |a, b| resting_status(a.status).cmp(resting_status(b.status)),
+        _ => return Err(cannot_sort(key)),
+    };
+    let mut page = Vec::new();
+    if let Some(ids) = &search.ids {
+        page = search.by_ids(&app, &caller, ids).await?;
+        page.sort_by(|a, b| order.apply(a[key].as_str().cmp(&b[key].as_str())));
+        page = page.into_iter().take(end).skip(offset).collect();
+    } else {
+        let is_newest = key.ends_with("updated_at") && order == Order::Desc;
+        let (mut candidates, mut to_skip) = (search.candidates(&app, &caller, is_newest.then_some(end)).await?, offset);
+        candidates.sort_by(|a, b| order.apply(compare(&a.info, &b.info)));
+        for candidate in candidates {
+            if page.len() == limit {
+                break;
+            } else if to_skip > 0 && !search.must_load(&candidate) {
+                to_skip -= 1;
+            } else if let Some(thread) = search.load(&app, &caller, candidate).await? {
+                if to_skip > 0 { to_skip -= 1 } else { page.push(thread) }
+            }
+        }
+    }
+    page.into_iter().map(|thread| search.trim(thread)).collect::<Result<_, _>>().map(Json)
+}
+
+pub(super) async fn count(State(app): State<App>, caller: Caller, Body(search): Body<ThreadSearch>) -> Reply {
+    if let Some(ids) = &search.ids {
+        return Ok(Json(search.by_ids(&app, &caller, ids).await?.len().into()));
+    }
+    let mut count = 0;
+    for candidate in search.candidates(&app, &caller, None).await? {
+        count += usize::from(!search.must_load(&candidate) || search.load(&app, &caller, candidate).await?.is_some());
+    }
+    Ok(Json(count.into()))
+}

@@ -1,0 +1,174 @@
+//! What a client asks of a run.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use throughline_core::{CheckpointId, Metadata};
+
+use crate::api::{OneOrMany, Unsupported};
+use crate::assistants::Version;
+use crate::served::Served;
+use crate::stream::{Mode, Modes};
+use crate::{ApiError, App};
+
+/// A run to start.
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct RunRequest {
+    /// An assistant's id, or a graph's name.
+    pub(crate) assistant_id: String,
+    /// Fields of the state. With no input and no command, the thread carries on.
+    pub(crate) input: Option<Map<String, Value>>,
+    pub(crate) command: Option<Command>,
+    /// Each key of its `configurable` is a default for the input's field of that name.
+    pub(crate) config: Map<String, Value>,
+    /// Defaults for the input's fields.
+    pub(crate) context: Map<String, Value>,
+    pub(crate) metadata: Metadata,
+    #[serde(flatten)]
+    pub(crate) at: Address,
+    stream_mode: Option<OneOrMany<Mode>>,
+    stream_subgraphs: bool,
+    pub(crate) multitask_strategy: Strategy,
+    pub(crate) if_not_exists: Option<IfMissing>,
+    pub(crate) on_disconnect: Option<OnDisconnect>,
+    pub(crate) on_completion: Option<OnCompletion>,
+    pub(crate) after_seconds: f64,
+    /// Every stream can be resumed.
+    stream_resumable: bool,
+    /// Every resume is strict.
+    strict_resume: bool,
+    /// The graph's own setting holds, which by default is the safest.
+    durability: Option<Durability>,
+    checkpoint_during: bool,
+    #[serde(flatten, skip_serializing)]
+    #[schemars(skip)]
+    _rest: Unsupported,
+}
+
+/// What to do on a paused thread.
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct Command {
+    /// A yes or a no for a gate, or an answer to a question. Or an object of those by interrupt id.
+    pub(crate) resume: Option<Value>,
+    /// An edit of the state, which goes with an approval.
+    pub(crate) update: Option<Map<String, Value>>,
+    #[serde(flatten, skip_serializing)]
+    #[schemars(skip)]
+    _rest: Unsupported,
+}
+
+/// A checkpoint, in either of the ways that clients give one.
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct Address {
+    pub(crate) checkpoint: Option<Map<String, Value>>,
+    pub(crate) checkpoint_id: Option<String>,
+}
+
+impl Address {
+    pub(crate) fn id(&self) -> Result<Option<CheckpointId>, ApiError> {
+        let field = |name| self.checkpoint.as_ref()?.get(name)?.as_str();
+        if field("checkpoint_ns").is_some_and(|namespace| !namespace.is_empty()) {
+            return Err(ApiError::invalid("a subgraph has no checkpoints of its own: leave `checkpoint_ns` empty"));
+        }
+        let parse = |id: &str| id.parse().map_err(|_| ApiError::not_found("checkpoint", id));
+        self.checkpoint_id.as_deref().or(field("checkpoint_id")).map(parse).transpose()
+    }
+}
+
+/// What new input does to a thread that is busy.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Strategy {
+    #[default]
+    Enqueue,
+    Reject,
+    Interrupt,
+    Rollback,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum IfMissing {
+    Create,
+    Reject,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum OnDisconnect {
+    Cancel,
+    Continue,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum OnCompletion {
+    Delete,
+    Keep,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Durability {
+    Sync,
+    Async,
+    Exit,
+}
+
+impl RunRequest {
+    pub(crate) fn modes(&self) -> Modes {
+        Modes::new(self.stream_mode.clone().map(Vec::from).unwrap_or_default(), self.stream_subgraphs)
+    }
+
+    pub(crate) fn cancels_on_disconnect(&self) -> bool {
+        self.on_disconnect == Some(OnDisconnect::Cancel)
+    }
+}
+
+impl Version {
+    pub(crate) fn options(&self) -> (&Map<String, Value>, &Map<String, Value>) {
+        (&self.config, &self.context)
+    }
+}
+
+impl App {
+    /// The input that a `config` and a `context` stand for. A graph has no other way to read them.
+    pub(crate) fn defaults(
+        &self,
+        graph: &dyn Served,
+        (config, context): (&Map<String, Value>, &Map<String, Value>),
+    ) -> Result<Map<String, Value>, ApiError> {
+        let refuse = |key: &str, why: String| {
+            ApiError::invalid(format!(
+                "`{}` would have no effect: {why}. The server can `ignore_config` it",
+                key.escape_debug()
+            ))
+        };
+        for (key, value) in config.iter().filter(|(key, value)| !value.is_null() && !self.ignored.contains(key)) {
+            match key.as_str() {
+                "tags" | "metadata" | "run_name" => {}
+                "configurable" if value.is_object() => {}
+                "recursion_limit" if value.as_u64().is_some_and(|limit| limit >= graph.step_limit()) => {}
+                "recursion_limit" => return Err(refuse(key, format!("the graph's own is {}", graph.step_limit()))),
+                _ => return Err(refuse(key, "this server has no such setting".into())),
+            }
+        }
+        let configurable = config.get("configurable").and_then(Value::as_object).into_iter().flatten();
+        let given =
+            configurable.chain(context).filter(|(key, _)| !is_langgraphs_own(key) && !self.ignored.contains(key));
+        let check = |(key, value): (&String, &Value)| {
+            graph.check(&serde_json::json!({ key: value })).map_err(|error| refuse(key, error.to_string()))?;
+            Ok((key.clone(), value.clone()))
+        };
+        given.map(check).collect()
+    }
+}
+
+/// What a Python or JavaScript graph passes on to a remote one unasked.
+fn is_langgraphs_own(key: &str) -> bool {
+    ["__", "langgraph_", "checkpoint_"].iter().any(|prefix| key.starts_with(prefix))
+        || matches!(key, "thread_id" | "run_id" | "assistant_id" | "graph_id")
+}

@@ -1,0 +1,256 @@
+//! From a request to a run that is on disk.
+
+use std::sync::Arc;
+
+use axum::http::StatusCode;
+use serde_json::{Map, Value};
+use throughline_core::{CheckpointId, Decision, IfBusy, Metadata, Survey, Ticket, Timestamp};
+
+use super::request::{IfMissing, OnCompletion};
+use super::resume::Resume;
+use super::{Note, Place, Run, RunRequest, Strategy, logged};
+use crate::assistants::Assistant;
+use crate::served::{Order, Served, Submission};
+use crate::threads::{Draft, Found, TEMPORARY};
+use crate::wire::{Aliases, Dialect, new_id};
+use crate::{ApiError, App, Caller};
+
+/// How many runs can wait on one thread.
+pub(crate) const QUEUE_LIMIT: usize = 100;
+const TEN_YEARS: f64 = 315_360_000.0;
+
+/// A request with what it names.
+pub(crate) struct Launch<'a> {
+    app: &'a App,
+    caller: &'a Caller,
+    request: &'a RunRequest,
+    pub(crate) assistant: Assistant,
+    graph: &'a Arc<dyn Served>,
+    defaults: Map<String, Value>,
+}
+
+impl App {
+    /// Checks all of a request that does not depend on its thread.
+    pub(crate) async fn launch<'a>(
+        &'a self,
+        caller: &'a Caller,
+        request: &'a RunRequest,
+    ) -> Result<Launch<'a>, ApiError> {
+        if request.assistant_id.is_empty() {
+            return Err(ApiError::invalid("a run needs an `assistant_id`, which may be a graph's name"));
+        }
+        if request.input.is_some() && request.command.is_some() {
+            return Err(ApiError::invalid("a run takes an `input` or a `command`, and not both"));
+        }
+        if !(0.0..=TEN_YEARS).contains(&request.after_seconds) {
+            return Err(ApiError::invalid("`after_seconds` must be from 0 to ten years"));
+        }
+        let assistant = self.assistant(caller, &request.assistant_id).await?;
+        let graph = self.graph(&assistant.settings().graph_id)?;
+        let mut defaults = self.defaults(&**graph, assistant.settings().options())?;
+        defaults.extend(self.defaults(&**graph, (&request.config, &request.context))?);
+        Ok(Launch { app: self, caller, request, assistant, graph, defaults })
+    }
+
+    /// Starts a run. With no thread, it gets one of its own that has the run's id. A repeat of an id starts nothing.
+    pub(crate) async fn start(
+        &self,
+        caller: &Caller,
+        thread: Option<&str>,
+        request: &RunRequest,
+        id: &str,
+    ) -> Result<Run, ApiError> {
+        let launch = self.launch(caller, request).await?;
+        let is_delayed = request.after_seconds > 0.0;
+        if is_delayed {
+            launch.check_for_later()?;
+        }
+        let found = launch.thread(thread, id, is_delayed).await?;
+        let (is_drafted, thread) = (thread.is_some() && found.survey().is_none(), thread.unwrap_or(id));
+        if let Some(run) = logged(thread, &found).rfind(|run| run.id() == id) {
+            return Ok(run);
+        }
+        if is_delayed {
+            let ticket = Ticket::new(id, &launch.note(Aliases::new()))?;
+            return self.agenda().delay(caller, thread, ticket, &launch.assistant.settings().graph_id, request).await;
+        }
+        let run = launch.submit(thread, found, id).await?;
+        if is_drafted {
+            // The engine's thread outranks a draft that stays.
+            _ = self.drafts().remove(thread).await;
+        }
+        Ok(run)
+    }
+
+    /// Carries a thread on by a decision, as a run of its graph's own assistant if this server has that graph.
+    pub(crate) async fn start_decided(
+        &self,
+        caller: &Caller,
+        thread: &str,
+        survey: &Survey,
+        decision: Decision,
+    ) -> Result<Option<Run>, ApiError> {
+        let decision = decision.by(caller.name());
+        let Some(assistant) = self.own_assistant(&survey.graph).filter(|_| self.graphs.contains_key(&survey.graph))
+        else {
+            return Ok(self.storage.thread(thread.to_owned()).decide(decision).await.map(|()| None)?);
+        };
+        let ticket = Ticket::new(new_id(), &Note { assistant: assistant.id, ..Note::default() })?;
+        let (order, metadata) = (Order::Decide(decision), Metadata::new());
+        let submission = Submission { thread: thread.into(), order, ticket, metadata };
+        self.submit(&**self.graph(&survey.graph)?, submission, survey.entry).await.map(Some)
+    }
+
+    async fn submit(&self, graph: &dyn Served, submission: Submission, head: u64) -> Result<Run, ApiError> {
+        let run =
+            Run { thread: submission.thread.clone(), ticket: submission.ticket.clone(), place: Place::Log(head + 1) };
+        graph.submit(&self.worker, submission).await?;
+        self.metrics.accepted(&graph.shape().name);
+        Ok(run)
+    }
+
+    /// The thread's newest checkpoint.
+    pub(crate) async fn head(&self, thread: &str) -> Result<Option<CheckpointId>, ApiError> {
+        Ok(self.storage.thread(thread.to_owned()).history().limit(1).await?.first().map(|head| head.id))
+    }
+}
+
+impl Launch<'_> {
+    /// A run that starts later can only be new input, since a resume is for the pause that is open now.
+    pub(crate) fn check_for_later(&self) -> Result<(), ApiError> {
+        let RunRequest { input, command, at, .. } = self.request;
+        if input.is_none() || command.is_some() || at.id()?.is_some() {
+            return Err(ApiError::invalid(
+                "a run that starts later needs an `input`, and no `command` or `checkpoint`",
+            ));
+        }
+        self.input(&Dialect::new(Some(self.graph), "", []), &Value::Null).map(drop)
+    }
+
+    async fn thread(&self, thread: Option<&str>, id: &str, is_delayed: bool) -> Result<Found, ApiError> {
+        let Self { app, caller, request, .. } = *self;
+        let Some(thread) = thread else {
+            let is_kept = request.on_completion == Some(OnCompletion::Keep);
+            let metadata = caller.claim((!is_kept).then(|| (TEMPORARY.into(), true.into())).into_iter().collect());
+            if is_delayed {
+                return Ok(app.ensure_thread(caller, id, metadata).await?.0);
+            }
+            return Ok(Found::Draft(Draft { metadata, created_at: Timestamp::now() }));
+        };
+        if request.on_completion == Some(OnCompletion::Delete) && thread != id {
+            return Err(ApiError::invalid("`on_completion` deletes only the thread of a stateless run"));
+        }
+        match app.thread(caller, thread).await {
+            Err(error) if error.is_missing() && request.if_not_exists == Some(IfMissing::Create) => {
+                Ok(app.ensure_thread(caller, thread, Metadata::new()).await?.0)
+            }
+            found => found,
+        }
+    }
+
+    fn note(&self, aliases: Aliases) -> Note {
+        let RunRequest { multitask_strategy: strategy, metadata, .. } = self.request;
+        let (assistant, modes) = (self.assistant.id.clone(), self.request.modes());
+        Note { assistant, strategy: *strategy, modes, metadata: metadata.clone(), aliases }
+    }
+
+    fn input(&self, dialect: &Dialect, state: &Value) -> Result<(Value, Aliases), ApiError> {
+        let mut input = self.defaults.clone();
+        input.extend(self.request.input.clone().unwrap_or_default());
+        let (values, aliases) = dialect.input(input, state)?;
+        Ok(self.graph.check(&values).map(|()| (values, aliases))?)
+    }
+
+    async fn submit(&self, thread: &str, found: Found, id: &str) -> Result<Run, ApiError> {
+        let name = &self.graph.shape().name;
+        if let Some(other) = found.survey().map(|survey| &survey.graph).filter(|graph| *graph != name.as_str()) {
+            return Err(ApiError::conflict(format!("the thread belongs to the graph `{other}`, and not to `{name}`")));
+        }
+        let dialect = Dialect::new(Some(self.graph), thread, found.tickets());
+        let named = self.request.at.id()?;
+        // Read after the thread, so that a checkpoint which is still the head is that of the pause which was read.
+        let past = match named {
+            Some(named) if self.app.head(thread).await? != Some(named) => Some(named),
+            _ => None,
+        };
+        let (order, aliases) = match (&self.request.input, found.survey()) {
+            (None, Some(survey)) => self.carry_on(thread, survey, &dialect, named.is_some(), past).await?,
+            (None, None) if self.request.command.is_some() => return Err(nothing_waits()),
+            _ => self.new_input(thread, &found, &dialect, past).await?,
+        };
+        let mut metadata = if let Found::Draft(draft) = &found { draft.metadata.clone() } else { Metadata::new() };
+        if found.metadata().get("assistant_id").is_none_or(|id| *id != self.assistant.id) {
+            metadata.insert("assistant_id".into(), self.assistant.id.clone().into());
+        }
+        let submission =
+            Submission { thread: thread.into(), order, ticket: Ticket::new(id, &self.note(aliases))?, metadata };
+        self.app.submit(&**self.graph, submission, found.survey().map_or(0, |survey| survey.entry)).await
+    }
+
+    async fn new_input(
+        &self,
+        thread: &str,
+        found: &Found,
+        dialect: &Dialect,
+        past: Option<CheckpointId>,
+    ) -> Result<(Order, Aliases), ApiError> {
+        let stored = self.app.storage.thread(thread.to_owned());
+        let (values, aliases) = match past {
+            Some(past) => self.input(dialect, &stored.inspect_at(past).await?.values)?,
+            None => self.input(dialect, found.values())?,
+        };
+        if let Some(past) = past {
+            self.graph.roll_back(thread, past).await?;
+        }
+        let queued: Vec<_> = found.tickets().iter().filter(|it| it.entry.is_none() && it.closed.is_none()).collect();
+        let if_busy = match self.request.multitask_strategy {
+            Strategy::Enqueue if queued.len() >= QUEUE_LIMIT => {
+                let message = format!("the thread has {QUEUE_LIMIT} runs waiting already");
+                return Err(ApiError::new(StatusCode::TOO_MANY_REQUESTS, message));
+            }
+            Strategy::Enqueue => IfBusy::Enqueue,
+            Strategy::Reject => IfBusy::Reject,
+            // A run that has paused or failed is over for a client, so there is nothing to take back.
+            Strategy::Rollback if found.status() == "busy" => IfBusy::RollBack,
+            Strategy::Interrupt | Strategy::Rollback => IfBusy::Interrupt,
+        };
+        for ticket in queued.iter().filter(|_| matches!(if_busy, IfBusy::Interrupt | IfBusy::RollBack)) {
+            stored.cancel_ticket(&ticket.key).await?;
+        }
+        Ok((Order::Input { values, if_busy, is_first: found.survey().is_none() }, aliases))
+    }
+
+    async fn carry_on(
+        &self,
+        thread: &str,
+        survey: &Survey,
+        dialect: &Dialect,
+        at_checkpoint: bool,
+        past: Option<CheckpointId>,
+    ) -> Result<(Order, Aliases), ApiError> {
+        let command = self.request.command.as_ref();
+        let (resume, update) = command.map_or((None, None), |it| (it.resume.as_ref(), it.update.clone()));
+        let (edit, aliases) = update.map(|it| dialect.input(it, &survey.state.values)).transpose()?.unzip();
+        let order = match (past, &survey.state.pause, resume, edit) {
+            (_, _, None, None) if command.is_some() => return Err(ApiError::invalid("the command has no `resume`")),
+            (Some(past), ..) if command.is_some() => {
+                return Err(ApiError::conflict(format!("the thread has moved on from checkpoint {past}")));
+            }
+            // No approval is given: a gate there is shown anew.
+            (Some(past), ..) => self.graph.roll_back(thread, past).await.map(|()| Order::Replay)?,
+            (_, _, None, Some(edit)) => self.graph.edit(thread, &edit, None).await.map(|()| Order::Replay)?,
+            (_, Some(pause), resume, edit) => {
+                let decision = Resume { pause, at_checkpoint, edit, graph: &**self.graph }.decision(resume)?;
+                Order::Decide(decision.by(self.caller.name()))
+            }
+            (_, None, Some(_), _) => return Err(nothing_waits()),
+            (_, None, None, None) if at_checkpoint && !survey.busy => Order::Replay,
+            (_, None, None, None) => Order::CarryOn,
+        };
+        Ok((order, aliases.unwrap_or_default()))
+    }
+}
+
+fn nothing_waits() -> ApiError {
+    ApiError::conflict("no interrupt is waiting on the thread, and a resume is never kept for a later one")
+}

@@ -1,0 +1,129 @@
+//! One thread's values as its clients know them: an agent's messages take LangChain's shape, and its plan is hidden.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+use throughline_core::Ticket;
+use throughline_nodes::Message;
+
+use super::{derived_id, message};
+use crate::ApiError;
+use crate::run::Note;
+use crate::served::Served;
+
+/// The ids that a client gave its messages, by their fingerprints. A stored message has no id, so a run keeps these.
+pub(crate) type Aliases = BTreeMap<String, String>;
+
+pub(crate) struct Dialect {
+    /// The graph, if it is an agent's. Any other state passes as it is.
+    agent: Option<Arc<dyn Served>>,
+    thread: String,
+    aliases: Aliases,
+}
+
+impl Dialect {
+    pub(crate) fn new<'a>(
+        graph: Option<&Arc<dyn Served>>,
+        thread: &str,
+        tickets: impl IntoIterator<Item = &'a Ticket>,
+    ) -> Self {
+        let agent = graph.filter(|graph| graph.is_chat()).cloned();
+        let notes = tickets.into_iter().take_while(|_| agent.is_some()).filter_map(Ticket::note::<Note>);
+        Self { aliases: notes.flat_map(|note| note.aliases).collect(), agent, thread: thread.into() }
+    }
+
+    pub(crate) fn is_chat(&self) -> bool {
+        self.agent.is_some()
+    }
+
+    /// A whole state.
+    pub(crate) fn values(&self, values: Value) -> Value {
+        self.update(values, self.namer(&Value::Null))
+    }
+
+    /// An update, whose messages `namer` names.
+    pub(crate) fn update(&self, mut update: Value, mut namer: Namer<'_>) -> Value {
+        let (Some(agent), Some(fields)) = (&self.agent, update.as_object_mut()) else { return update };
+        fields.retain(|field, _| !agent.is_internal(field));
+        if let Some(messages) = messages_in(&update) {
+            update["messages"] = messages.iter().map(|it| message::write(it, &namer.name(it).0)).collect();
+        }
+        update
+    }
+
+    /// Names the messages that are appended to `state`.
+    pub(crate) fn namer(&self, state: &Value) -> Namer<'_> {
+        let mut namer = self.namer_in(self.thread.clone());
+        messages_in(state).iter().flatten().for_each(|message| _ = namer.name(message));
+        namer
+    }
+
+    /// Names the messages of a task whose place in the conversation is not known yet.
+    pub(crate) fn namer_for_task(&self, task: &str) -> Namer<'_> {
+        self.namer_in(derived_id(&[&self.thread, task]))
+    }
+
+    fn namer_in(&self, scope: String) -> Namer<'_> {
+        Namer { scope, aliases: &self.aliases, seen: HashMap::new(), replies: 0 }
+    }
+
+    /// A client's input as an update to `state`. A message that the thread has already, by its id, is left out.
+    pub(crate) fn input(&self, mut input: Map<String, Value>, state: &Value) -> Result<(Value, Aliases), ApiError> {
+        let mut aliases = Aliases::new();
+        let Some(agent) = &self.agent else { return Ok((input.into(), aliases)) };
+        if let Some(field) = input.keys().find(|field| agent.is_internal(field)) {
+            return Err(ApiError::invalid(format!("`{field}` is the agent's own, and cannot be set")));
+        }
+        let Some(given) = input.get_mut("messages") else { return Ok((input.into(), aliases)) };
+        let (mut namer, mut new) = (self.namer(&Value::Null), Vec::new());
+        let stored = messages_in(state).unwrap_or_default();
+        let mut known: HashMap<_, _> = stored.iter().map(|it| (namer.name(it).0, message::essence(it))).collect();
+        for (index, given) in given.as_array().map_or(std::slice::from_ref(given), Vec::as_slice).iter().enumerate() {
+            let invalid = |why: String| ApiError::invalid(format!("message {index}: {why}"));
+            let (message, id) = message::read(given).map_err(invalid)?;
+            let essence = message::essence(&message);
+            match id.and_then(|id| known.insert(id.into(), essence.clone())) {
+                Some(earlier) if earlier == essence => continue,
+                Some(_) => return Err(invalid("a message cannot be replaced: run from a checkpoint before it".into())),
+                None => {}
+            }
+            let (_, fingerprint) = namer.name(&message);
+            aliases.extend(id.map(|id| (fingerprint, id.to_owned())));
+            new.push(message);
+        }
+        *given = json!(new);
+        Ok((input.into(), aliases))
+    }
+}
+
+fn messages_in(values: &Value) -> Option<Vec<Message>> {
+    Vec::deserialize(values.get("messages")?).ok()
+}
+
+/// Gives each message of a conversation an id that lasts as the conversation grows.
+pub(crate) struct Namer<'a> {
+    scope: String,
+    aliases: &'a Aliases,
+    /// How often each kind and text has come.
+    seen: HashMap<(&'static str, String), usize>,
+    replies: usize,
+}
+
+impl Namer<'_> {
+    /// A reply's id does not depend on its text, so its first token can have it.
+    pub(crate) fn next_reply(&self) -> String {
+        derived_id(&[&self.scope, &self.replies.to_string()])
+    }
+
+    /// The message's id and its fingerprint.
+    fn name(&mut self, message: &Message) -> (String, String) {
+        let (kind, text) = message::essence(message);
+        let nth = self.seen.entry((kind, text.clone())).and_modify(|count| *count += 1).or_default();
+        let fingerprint = derived_id(&[&self.scope, kind, &nth.to_string(), &text]);
+        let own = if kind == "ai" { self.next_reply() } else { fingerprint.clone() };
+        self.replies += usize::from(kind == "ai");
+        (self.aliases.get(&fingerprint).cloned().unwrap_or(own), fingerprint)
+    }
+}

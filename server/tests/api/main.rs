@@ -1,0 +1,10 @@
+//! The routes and their guards, over real connections on loopback.
+
+extern crate throughline_core as throughline;
+
+mod graphs;
+mod guards;
+mod harness;
+mod resumes;
+mod runs;
+mod streams;
