@@ -134,14 +134,14 @@ pub struct WorkerHandle(Arc<Shift>);
 
 impl WorkerHandle {
     /// Takes no more work, and returns once each run has finished its current step. Those runs stay due.
-    pub async fn shutdown(&self) {
-        self.stop();
-        self.0.stopping.closed().await;
+    pub async fn shutdown(self) {
+        self.stop().await;
     }
 
-    /// Like [`shutdown`](Self::shutdown), without waiting.
-    pub fn stop(&self) {
+    /// Like [`shutdown`](Self::shutdown), for a handle that is shared. It takes effect even if it is not awaited.
+    pub fn stop(&self) -> impl Future<Output = ()> + Send {
         self.0.stopping.send_replace(true);
+        self.0.stopping.closed()
     }
 
     /// Begins a call, and runs it here if there is room.
@@ -167,7 +167,7 @@ impl WorkerHandle {
 
 impl Drop for WorkerHandle {
     fn drop(&mut self) {
-        self.stop();
+        drop(self.stop());
     }
 }
 

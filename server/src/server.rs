@@ -191,7 +191,7 @@ pub struct Service {
 
 impl Drop for Service {
     fn drop(&mut self) {
-        self.app.worker.stop();
+        drop(self.app.worker.stop());
     }
 }
 
@@ -208,7 +208,7 @@ impl Service {
     /// Takes no more work, and returns once each run has finished its step. Those runs go on in another server
     /// or at the next start. Open streams are then cut, so that their clients reconnect.
     pub async fn shutdown(self) {
-        self.app.worker.shutdown().await;
+        self.app.worker.stop().await;
         self.close.send_replace(true);
     }
 }

@@ -27,6 +27,7 @@ mod storage;
 mod stores;
 mod subgraphs;
 mod threads;
+mod tickets;
 mod time;
 mod timeline;
 mod transactions;

@@ -101,7 +101,7 @@ async fn a_reader_who_stalls_is_told_and_one_who_reads_misses_nothing() {
 async fn a_thousand_streams_at_once_lose_no_event() {
     let folder = tempfile::tempdir().unwrap();
     let database = throughline_checkpoint::open(folder.path().join("runs.db").to_str().unwrap()).await.unwrap();
-    let api = Api::serving(graphs::server(database.into()).unwrap()).await;
+    let api = Api::serving(graphs::server(database).unwrap()).await;
     let body = run("jobs", json!({ "label": "hold", "left": 3 }), modes(&["values", "updates", "custom"]));
     // No run can end before the release, so all are open together.
     let streams = join_all((0..1_000).map(|_| api.open("POST /runs/stream", body.clone()))).await;

@@ -7,13 +7,13 @@ mod graphs;
 
 use std::time::Duration;
 
-use throughline::{Result, Storage};
+use throughline::Result;
 
 #[tokio::main]
 async fn main() -> Result<()> {
     let [_, database, port] =
         <[String; 3]>::try_from(Vec::from_iter(std::env::args())).map_err(|_| "usage: DATABASE PORT")?;
-    let storage = Storage::from(throughline_checkpoint::open(&database).await?).with_lease(Duration::from_secs(3));
+    let storage = throughline_checkpoint::open(&database).await?.with_lease(Duration::from_secs(3));
     let (listener, stop) =
         (tokio::net::TcpListener::bind(("127.0.0.1", port.parse()?)).await?, throughline_server::told_to_stop());
     println!("http://{}", listener.local_addr()?);
