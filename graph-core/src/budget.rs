@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Cost, Usage};
+use crate::{Cost, Ctx, Usage};
 
 /// Limits for [`StateGraph::budget`](crate::StateGraph::budget) and `thread_budget`. A new one limits nothing.
 ///
@@ -139,6 +139,13 @@ pub struct Overrun {
     pub lifetime: bool,
     /// The nodes that lead from the root graph to the graph whose budget it is.
     pub subgraph: Vec<String>,
+}
+
+impl Overrun {
+    /// Whether the task is under this budget itself. If not, it is that of a graph which the task called.
+    pub fn binds(&self, ctx: &Ctx) -> bool {
+        self.subgraph.len() <= ctx.path().len()
+    }
 }
 
 impl fmt::Display for Overrun {

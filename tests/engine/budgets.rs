@@ -178,3 +178,16 @@ async fn undo_takes_back_one_run_at_a_time_and_revives_no_superseded_work() {
         assert_eq!((state.values.total, state.values.log.len(), state.status), (total, steps, Status::Done));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_time_of_a_long_step_is_stored_with_each_call() {
+    let slow = async |_: Arc<Job>, ctx: Ctx| {
+        tokio::time::sleep(Duration::from_secs(5)).await;
+        call(&ctx, "small").await?;
+        std::future::pending::<Result<()>>().await
+    };
+    let thread = nest("child", single(slow)).budget(Budget::new().running_time(Duration::from_hours(1))).in_memory();
+    let _run = thread.start(Job::update()).await.unwrap();
+    tokio::time::sleep(Duration::from_secs(6)).await;
+    assert_eq!(thread.usage().await.unwrap().run.running_ms, 5_001);
+}

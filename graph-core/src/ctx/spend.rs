@@ -54,6 +54,7 @@ impl Permit<'_> {
         let (path, spent) = (ctx.enclosing()?, Spent { node, model, usage });
         ctx.scope.with_book(|book| {
             self.give_back();
+            ctx.scope.place.account.book_all_time(book)?;
             book.write(Record::Spend { path, tool, spent: Box::new(spent.clone()) })
         })?;
         ctx.send(|| Happening::Spent(spent)).await;

@@ -94,6 +94,11 @@ impl Account {
         }
     }
 
+    /// Books the time of every graph with a budget, of which a crash in a long step would otherwise lose much.
+    pub(crate) fn book_all_time(&self, book: &mut Book) -> Result<(), Error> {
+        self.chain().filter(|_| self.is_limited()).try_for_each(|account| account.book_time(book, &account.path))
+    }
+
     /// Writes the time that the graph at `path` has run, if this account is its own. The first write opens it.
     pub(crate) fn book_time(&self, book: &mut Book, path: &Path) -> Result<(), Error> {
         if self.path != *path {

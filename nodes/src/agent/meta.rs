@@ -115,10 +115,10 @@ impl Discover {
         if found.is_empty() && !categories.is_empty() {
             found = tools.search(&categories, &[], "");
         }
-        let listed = found.iter().take(MAX_LISTED).map(|tool| {
-            let summary = tool.spec().description.split("\n\n").next();
-            json!({ "name": tool.name(), "effect": tool.effect(), "description": summary })
-        });
+        let listed = found
+            .iter()
+            .take(MAX_LISTED)
+            .map(|tool| json!({ "name": tool.name(), "effect": tool.effect(), "description": tool.summary() }));
         let mut answer = json!({ "tools": listed.collect::<Vec<_>>() });
         if found.is_empty() {
             answer["hint"] = json!("nothing matches: use fewer filters");

@@ -76,7 +76,7 @@ pub struct Agent {
     instructions: Arc<dyn Fn() -> String + Send + Sync>,
     confirm: Confirm,
     dry_run: bool,
-    max_rounds: usize,
+    max_rounds: Option<usize>,
     max_actions: usize,
     concurrency: usize,
     history_turns: usize,
@@ -97,7 +97,7 @@ impl Agent {
             instructions: Arc::new(String::new),
             confirm: Confirm::default(),
             dry_run: false,
-            max_rounds: 12,
+            max_rounds: None,
             max_actions: 200,
             concurrency: 8,
             history_turns: 20,
@@ -135,9 +135,11 @@ impl Agent {
     }
 
     /// Limits the planner's model calls in a turn (12). A plan that is unfinished by then changes nothing.
+    ///
+    /// For [`react`](Self::react), it is a budget of that many model calls.
     #[must_use]
     pub fn max_rounds(self, max_rounds: usize) -> Self {
-        Self { max_rounds, ..self }
+        Self { max_rounds: Some(max_rounds), ..self }
     }
 
     /// Limits the actions in a plan (200), which changes nothing if it asks for more, and the calls in one reply.

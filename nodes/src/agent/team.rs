@@ -123,7 +123,7 @@ impl Team {
             Order::ChosenBy(model) => Agent::new(model.clone(), Toolbox::default()),
             _ => Agent::new(ScriptedModel::default(), Toolbox::default()),
         };
-        let budget = self.members.iter().map(|member| member.agent.budget.clone()).fold(Budget::new(), Budget::within);
+        let budget = self.members.iter().map(|member| member.agent.loop_budget()).fold(Budget::new(), Budget::within);
         let chosen = |state: &S| state.plan().handoff.clone().unwrap_or_else(|| END.into());
         let graph = chair
             .bounded(name, budget)

@@ -8,6 +8,7 @@ mod pairing;
 mod prompt;
 #[cfg(feature = "providers")]
 mod provider;
+mod repair;
 mod request;
 mod response;
 mod scripted;
@@ -27,10 +28,12 @@ pub(crate) use self::pairing::{INTERRUPTED, missing_results, paired};
 pub use self::prompt::{Prompt, PromptError};
 #[cfg(feature = "providers")]
 pub use self::provider::{Provider, ProviderError, ProviderModel};
+pub use self::repair::InvalidOutput;
+pub(crate) use self::repair::{Repair, revision};
 pub use self::request::{Request, Tokens, ToolSpec};
 pub use self::response::{Finish, Response};
 pub use self::scripted::ScriptedModel;
-pub use self::typed::{InvalidOutput, TypedCall, call_typed};
+pub use self::typed::{TypedCall, call_typed};
 pub use self::wrap::{ModelExt, Price};
 
 /// Anything that continues a conversation. Implement it with `#[async_trait]`, and call it with [`call_model`].

@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use throughline::{Ctx, Result};
 
-use super::{Finish, Message, Model, Reply, Request, Response, call_checked};
+use super::{Finish, Message, Model, Repair, Reply, Request, Response};
 use crate::schema;
 
 /// Providers want an object, so any other type is asked for in this field of one.
@@ -58,17 +58,6 @@ type Draft<'a> = BoxFuture<'a, Result<(Vec<Message>, Reply)>>;
 
 type Check<'a, T> = Box<dyn Fn(&T) -> Result<(), String> + Send + Sync + 'a>;
 
-/// A model's last attempt at a typed reply did not fit either.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("the model gave no valid answer in {attempts} attempts: {problem}")]
-#[non_exhaustive]
-pub struct InvalidOutput {
-    /// How many replies were turned down.
-    pub attempts: usize,
-    /// What was wrong with the last.
-    pub problem: String,
-}
-
 impl<'a, T: DeserializeOwned + JsonSchema> TypedCall<'a, T> {
     /// Adds a rule that a schema cannot state. Its error is what the model is told.
     pub fn check(mut self, check: impl Fn(&T) -> Result<(), String> + Send + Sync + 'a) -> Self {
@@ -76,7 +65,7 @@ impl<'a, T: DeserializeOwned + JsonSchema> TypedCall<'a, T> {
         self
     }
 
-    /// Sets how many times a reply is sent back (2). After that the call fails with [`InvalidOutput`], and each retry
+    /// Sets how many times a reply is sent back (2). After that the call fails with [`InvalidOutput`](super::InvalidOutput), and each retry
     /// of the node makes one more attempt.
     pub fn repairs(self, repairs: usize) -> Self {
         Self { repairs, ..self }
@@ -92,7 +81,7 @@ impl<'a, T: DeserializeOwned + JsonSchema> TypedCall<'a, T> {
     }
 
     async fn run(self) -> Result<T> {
-        let Self { ctx, key, model, mut request, checks, repairs, mut draft } = self;
+        let Self { ctx, key, model, mut request, checks, repairs, draft } = self;
         let shape = Shape::of::<T>();
         let validator = jsonschema::validator_for(&shape.schema).map_err(|error| format!("bad schema: {error}"))?;
         request.system = format!("{}\n\n{}", request.system, Self::instruction()).trim_start().into();
@@ -106,28 +95,12 @@ impl<'a, T: DeserializeOwned + JsonSchema> TypedCall<'a, T> {
             checks.iter().try_for_each(|check| check(&value)).map(|()| value)
         };
 
-        let mut attempts = 0;
-        loop {
-            attempts += 1;
-            let gives_up = |problem| InvalidOutput { attempts, problem }.into();
-            let accept = |it: &Response| if attempts > repairs { read(it).map(drop).map_err(gives_up) } else { Ok(()) };
-            let response = match draft.take() {
-                Some(draft) => {
-                    let reply;
-                    (request.messages, reply) = draft.await?;
-                    reply.into()
-                }
-                None => call_checked(ctx, &format!("{key}/{attempts}"), model, request.clone().quiet(), accept).await?,
-            };
-            match read(&response) {
-                Ok(value) => return Ok(value),
-                Err(problem) if attempts > repairs => return Err(gives_up(problem)),
-                Err(problem) => request.messages.extend([
-                    Message::assistant(response.reply.content()),
-                    Message::note(format!("That answer is not valid: {problem}. Send the whole JSON object again.")),
-                ]),
-            }
+        let mut first = None;
+        if let Some(draft) = draft {
+            let (messages, reply) = draft.await?;
+            (request.messages, first) = (messages, Some(reply.into()));
         }
+        Repair { ctx, key, model, repairs }.until(request.quiet(), first, read).await
     }
 }
 

@@ -10,13 +10,13 @@ use serde_json::json;
 use throughline::{Command, Ctx, Node, Result, State, Update};
 
 use super::Check;
-use crate::model::call_checked;
-use crate::{InvalidOutput, Message, Model, Prompt, PromptError, Request, Response, call_typed};
+use crate::model::Repair;
+use crate::{Message, Model, Prompt, PromptError, Request, Response, call_typed};
 
 /// Fills in a [`Prompt`] from an input `I`, calls a model, and reads the reply as a `T`.
 ///
 /// The template sees the input's fields, or `input` if it is not a struct or a map. A reply that is empty, cut off or
-/// fails a check is never returned: once its repairs are used up, the call fails with [`InvalidOutput`].
+/// fails a check is never returned: once its repairs are used up, the call fails with [`InvalidOutput`](crate::InvalidOutput).
 ///
 /// ```
 /// # extern crate throughline_core as throughline;
@@ -62,19 +62,7 @@ impl<I: Sync> ModelCall<I, String> {
             text if text.trim().is_empty() => Err("the reply was empty".to_owned()),
             text => self.verify(input, &text).map(|()| text),
         };
-        let mut attempts = 0;
-        loop {
-            attempts += 1;
-            let gives_up = |problem| InvalidOutput { attempts, problem }.into();
-            let accept = |it: &Response| if attempts > repairs { read(it).map(drop).map_err(gives_up) } else { Ok(()) };
-            let key = format!("{key}/{attempts}");
-            let response = call_checked(ctx, &key, &*self.model, request.clone(), accept).await?;
-            let problem = match read(&response) {
-                Ok(text) => return Ok(text),
-                Err(problem) => problem,
-            };
-            request.messages.extend(revision(Some(response.reply.content()), &problem));
-        }
+        Repair { ctx, key, model: &*self.model, repairs }.until(request, None, read).await
     }
 }
 
@@ -173,13 +161,6 @@ impl<I, T> Clone for ModelCall<I, T> {
         let Self { model, prompt, system, checks, .. } = self;
         Self { model: model.clone(), prompt: prompt.clone(), system: system.clone(), checks: checks.clone(), ..*self }
     }
-}
-
-/// Shows a model what it wrote, and asks for better. Providers refuse an empty message.
-pub(super) fn revision(written: Option<String>, feedback: &str) -> impl Iterator<Item = Message> + use<> {
-    let note =
-        Message::note(format!("That was not accepted: {feedback}\nWrite the whole answer again, and only that."));
-    written.filter(|text| !text.trim().is_empty()).map(Message::assistant).into_iter().chain([note])
 }
 
 struct OnState<S, T, F>(ModelCall<S, T>, F);

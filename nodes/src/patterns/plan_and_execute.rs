@@ -56,7 +56,7 @@ impl PlanAndExecute {
         Self { planner: Arc::new(planner), agent, instructions: String::new(), max_steps: 10 }
     }
 
-    /// Starts the planner's system prompt with your own text. Say here what the agent can do.
+    /// Starts the planner's system prompt with your own text.
     pub fn instructions(self, instructions: impl Into<String>) -> Self {
         Self { instructions: instructions.into(), ..self }
     }
@@ -91,7 +91,10 @@ impl PlanAndExecute {
             return Err("there is no goal: start the run with `Mission::of`".into());
         }
         let left = self.max_steps.saturating_sub(mission.done.len());
-        let system = format!("{}\n\n{PLANNER} The agent can take {left} more steps.", self.instructions);
+        let tools = self.agent.tools().tools();
+        let tools = tools.iter().map(|tool| format!("\n- {}: {}", tool.name(), tool.summary())).collect::<String>();
+        let system =
+            format!("{}\n\n{PLANNER} The agent can take {left} more steps. Its tools:{tools}", self.instructions);
         let call = call_typed(&ctx, "plan", &*self.planner, Request::ask(system, mission.briefing()));
         let Next { status, steps, answer } = match call.check(|next| self.vet(&mission, next)).await {
             Ok(next) => next,
@@ -133,7 +136,7 @@ impl PlanAndExecute {
 /// Why the agent stopped. Any other error is passed on, as is the overrun of a budget that the planner is under too.
 fn own_stop(ctx: &Ctx, error: BoxError) -> Result<Stop> {
     match error.downcast_ref().and_then(Error::overrun) {
-        Some(overrun) if overrun.subgraph.len() > ctx.path().len() => Ok(Stop::OverBudget(Box::new(overrun.clone()))),
+        Some(overrun) if !overrun.binds(ctx) => Ok(Stop::OverBudget(Box::new(overrun.clone()))),
         _ => Ok(*error.downcast()?),
     }
 }

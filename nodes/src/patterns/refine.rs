@@ -7,8 +7,8 @@ use futures_util::future::BoxFuture;
 use serde_json::{Value, json};
 use throughline::{Ctx, END, Result, START, State, StateGraph, Storable};
 
-use super::model_call::revision;
 use super::{Attempt, Check, ModelCall, Refinement, RefinementUpdate, Verdict};
+use crate::model::revision;
 use crate::{InvalidOutput, Model, Request, call_typed};
 
 const GENERATE: &str = "generate";

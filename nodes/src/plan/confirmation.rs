@@ -5,6 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use throughline::WaitingGate;
 
 use super::{Action, Plan};
 
@@ -55,6 +56,11 @@ impl Plan {
 }
 
 impl Confirmation {
+    /// The prompt of `gate`, if that is an agent's.
+    pub fn at(gate: &WaitingGate) -> Option<Self> {
+        Self::deserialize(&gate.prompt).ok()
+    }
+
     /// Whether this showed `action` as it now stands in `plan`, and likewise every unfinished action that feeds it.
     pub(crate) fn covers(&self, plan: &Plan, action: &Action) -> bool {
         let mut seen = BTreeSet::new();

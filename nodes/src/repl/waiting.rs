@@ -35,16 +35,16 @@ fn words(value: &Value) -> String {
 }
 
 fn ask_gate(gate: &WaitingGate) -> String {
-    match Confirmation::deserialize(&gate.prompt) {
-        Ok(confirmation) => confirmation.question,
-        Err(_) if gate.prompt.is_null() => format!("Go on past `{}`?", gate.node),
-        Err(_) => words(&gate.prompt),
+    match Confirmation::at(gate) {
+        Some(confirmation) => confirmation.question,
+        None if gate.prompt.is_null() => format!("Go on past `{}`?", gate.node),
+        None => words(&gate.prompt),
     }
 }
 
 /// The calls that a yes to this gate would start.
 pub(super) fn proposals(gate: &WaitingGate) -> Vec<Proposal> {
-    Confirmation::deserialize(&gate.prompt).map(|confirmation| confirmation.actions).unwrap_or_default()
+    Confirmation::at(gate).map(|confirmation| confirmation.actions).unwrap_or_default()
 }
 
 /// A tool's step has its action's id as its key.

@@ -85,7 +85,7 @@ where
 fn ends_the_node(ctx: &Ctx, error: &BoxError) -> bool {
     let Some(error) = error.downcast_ref::<Error>().filter(|error| error.thread().is_none()) else { return false };
     match error.overrun() {
-        Some(overrun) => overrun.subgraph.len() <= ctx.path().len(),
+        Some(overrun) => overrun.binds(ctx),
         None => matches!(error.kind(), ErrorKind::LeaseLost | ErrorKind::Mismatch),
     }
 }

@@ -160,6 +160,11 @@ impl Tool {
         &self.spec
     }
 
+    /// The first paragraph of its description.
+    pub(crate) fn summary(&self) -> &str {
+        self.spec.description.split("\n\n").next().unwrap_or_default()
+    }
+
     pub(crate) fn delegating(self) -> Self {
         Self { delegates: true, ..self.idempotent() }
     }

@@ -283,3 +283,12 @@ async fn a_reply_that_middleware_turns_down_is_still_paid_for() {
         assert_eq!((usage.model_calls, usage.tokens(), usage.cost.as_dollars()), (calls, 15 * calls, 0.01));
     }
 }
+
+#[tokio::test]
+async fn an_empty_answer_is_a_stop_and_max_rounds_limits_the_loop() {
+    let shelf = Shelf::default();
+    let silent = finish(&react(&shelf.agent(&ScriptedModel::new([Reply::text(" ")])))).await;
+    assert_eq!(silent.stopped(), Some(&Stop::NoReply));
+    let endless = shelf.agent(&ScriptedModel::from_fn(|_| list())).max_rounds(2);
+    assert_eq!(limit(&finish(&react(&endless)).await), Some(Limit::ModelCalls(2)));
+}
