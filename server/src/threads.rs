@@ -44,6 +44,15 @@ impl Found {
         self.survey().map_or(&[], |survey| &survey.tickets)
     }
 
+    /// The engine would edit or roll back a run that is only due or asleep, and so end it.
+    pub(crate) fn refuse_busy(&self) -> Result<(), ApiError> {
+        if self.status() == "busy" {
+            Err(ApiError::conflict("the thread is busy: wait for its run, or cancel it"))
+        } else {
+            Ok(())
+        }
+    }
+
     pub(crate) fn status(&self) -> &'static str {
         match self.survey() {
             Some(survey) if survey.busy => "busy",

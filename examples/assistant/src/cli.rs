@@ -70,6 +70,12 @@ pub(crate) enum Command {
         #[arg(required = true, value_name = "FILE")]
         files: Vec<PathBuf>,
     },
+    /// Serve the graph `assistant` on loopback, to LangGraph's clients and the inspector
+    Serve {
+        /// The port. With 0, any that is free
+        #[arg(long, value_name = "N", default_value_t = 2024)]
+        port: u16,
+    },
 }
 
 impl Cli {

@@ -3,6 +3,7 @@
 mod cli;
 mod mcp;
 mod output;
+mod serve;
 
 use std::process::ExitCode;
 
@@ -31,8 +32,8 @@ async fn run(cli: &Cli) -> Result<ExitCode> {
     }
     let clock = cli.clock()?;
     let model = match cli.command {
+        None | Some(Command::Serve { .. }) => Some(cli.model(&clock)?),
         Some(_) => None,
-        None => Some(cli.model(&clock)?),
     };
     let store = Store::open(&cli.db, clock).await?;
     let mut servers = Vec::new();
@@ -48,6 +49,9 @@ async fn run(cli: &Cli) -> Result<ExitCode> {
         };
         let assistant = Assistant::new(&store, model, store.tools(), &cli.thread)?;
         cli.mcp.connect(assistant.tools(), &mut servers).await?;
+        if let Some(Command::Serve { port }) = cli.command {
+            return serve::serve(&assistant, store.storage(), port).await.map(|()| ExitCode::SUCCESS);
+        }
         if cli.message.is_empty() {
             return converse(&assistant, cli.json).await;
         }

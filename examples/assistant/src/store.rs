@@ -42,6 +42,11 @@ impl Store {
         Ok(Self { storage: storage.with_lease(LEASE), desk: Desk { db, clock } })
     }
 
+    /// Where the conversations are kept.
+    pub fn storage(&self) -> &Storage {
+        &self.storage
+    }
+
     /// The calendar, task and mail tools over this database.
     pub fn tools(&self) -> Vec<Tool> {
         self.desk.tools()

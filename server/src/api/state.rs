@@ -165,6 +165,7 @@ pub(super) async fn update(
 
 impl StateUpdate {
     pub(super) async fn apply(self, app: &App, thread: &str, found: &Found) -> Result<(), ApiError> {
+        found.refuse_busy()?;
         let named = found
             .survey()
             .map(|survey| survey.graph.as_str())

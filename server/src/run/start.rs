@@ -173,6 +173,10 @@ impl Launch<'_> {
             Some(named) if self.app.head(thread).await? != Some(named) => Some(named),
             _ => None,
         };
+        let only_edits = self.request.command.as_ref().is_some_and(|command| command.resume.is_none());
+        if past.is_some() || only_edits {
+            found.refuse_busy()?;
+        }
         let (order, aliases) = match (&self.request.input, found.survey()) {
             (None, Some(survey)) => self.carry_on(thread, survey, &dialect, named.is_some(), past).await?,
             (None, None) if self.request.command.is_some() => return Err(nothing_waits()),

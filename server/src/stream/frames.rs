@@ -11,7 +11,7 @@ use crate::wire::{Dialect, Namer, derived_id, time};
 
 const MESSAGES: [Mode; 2] = [Mode::Messages, Mode::MessagesTuple];
 /// Each mode has this many parts of an id to itself.
-const PARTS: u64 = 4_000_000;
+const PARTS: u64 = 10_000_000_000;
 
 pub(crate) struct Frame {
     pub(crate) id: Option<EventId>,

@@ -18,7 +18,7 @@ pub(crate) struct EventId {
 
 impl fmt::Display for EventId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:010}-{}-{:08}-{:08}", self.entry, u8::from(self.is_live), self.place, self.part)
+        write!(f, "{:010}-{}-{:08}-{:011}", self.entry, u8::from(self.is_live), self.place, self.part)
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use throughline_core::Ticket;
-use throughline_nodes::Message;
+use throughline_nodes::{Message, Reply, names};
 
 use super::{derived_id, message};
 use crate::ApiError;
@@ -48,7 +48,12 @@ impl Dialect {
         let (Some(agent), Some(fields)) = (&self.agent, update.as_object_mut()) else { return update };
         fields.retain(|field, _| !agent.is_internal(field));
         if let Some(messages) = messages_in(&update) {
-            update["messages"] = messages.iter().map(|it| message::write(it, &namer.name(it).0)).collect();
+            // A planner's calls are how it looks up tools and drafts its plan, and no part of the conversation.
+            let has_planner = agent.shape().nodes.iter().any(|node| node.name == names::PLAN_ACTIONS);
+            let is_spoken = |it: &Message| it.as_tool_result().is_none() && it.as_reply().is_none_or(Reply::is_answer);
+            let named =
+                messages.iter().map(|it| (it, namer.name(it).0)).filter(|(it, _)| !has_planner || is_spoken(it));
+            update["messages"] = named.map(|(it, id)| message::write(it, &id)).collect();
         }
         update
     }

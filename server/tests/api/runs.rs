@@ -70,6 +70,7 @@ async fn runs_past_the_concurrency_wait_on_disk() {
     let second = api.create("second", labelled("jobs", "b")).await;
     let rival = run("jobs", json!({}), json!({ "multitask_strategy": "reject" }));
     api.refuses("POST /threads/second/runs", rival, 409, "busy").await;
+    api.refuses("POST /threads/second/state", json!({ "values": { "label": "c" } }), 409, "busy").await;
     assert_eq!(api.get("/threads/second").await["values"]["log"], json!([]));
     api.release("hold").await;
     assert_eq!(api.get(&format!("{second}/join")).await["log"], json!(["b:0"]));

@@ -29,4 +29,5 @@ mod over_http;
 mod processes;
 mod provider;
 mod schema_cost;
+mod serve;
 mod tools;
