@@ -13,7 +13,9 @@ from conftest import release, until
 
 def test_a_kill_under_load_loses_no_accepted_run(start, tmp_path):
     server = start(tmp_path / "runs.db")
-    accepted: list[tuple[str, str, str]] = []
+    # Whatever else the kill interrupts, it interrupts this.
+    held = server.client.runs.create(None, "jobs", input={"label": "hold", "left": 8})
+    accepted = [(held["thread_id"], held["run_id"], "hold")]
 
     def load(sender):
         for nth in itertools.count():
@@ -33,7 +35,7 @@ def test_a_kill_under_load_loses_no_accepted_run(start, tmp_path):
             sender.result()
 
     client = start(tmp_path / "runs.db").client
-    assert client.threads.count(status="busy") > 0
+    release(client, "hold")
     for thread, run, label in accepted:
         log = client.runs.join(thread, run)["log"]
         assert [line for line in log if line.startswith(f"{label}:")] == [f"{label}:{n}" for n in range(8, 0, -1)]
