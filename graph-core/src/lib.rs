@@ -59,8 +59,8 @@ pub use storage::topics::{Publish, Published};
 pub use storage::{Memory, Query, Rows, Storage, ThreadInfo};
 pub use stored::view::{PartialText, SubgraphState, ThreadState};
 pub use stored::{
-    Activity, CallKind, CallMade, Checkpoint, CheckpointId, CheckpointKind, DecisionMade, Failure, History, Keep,
-    Moment, Parent, PastState, Post, Ruling, StoredThread, Timeline,
+    Activity, CallKind, CallMade, Checkpoint, CheckpointId, CheckpointKind, DecisionMade, Failure, History, Hop, Keep,
+    Moment, Parent, PastState, Post, Ruling, StoredThread, Timeline, Trail,
 };
 pub use survey::Survey;
 pub use tail::{Logged, News, Tail};

@@ -46,7 +46,6 @@ impl App {
     }
 
     /// The shape of a graph that this server runs.
-    #[allow(dead_code, reason = "for the inspector")]
     pub(crate) fn shape(&self, graph: &str) -> Option<&Shape> {
         self.graphs.get(graph).map(|graph| graph.shape())
     }

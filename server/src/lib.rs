@@ -1,5 +1,9 @@
 //! Serves graphs over HTTP to LangGraph's own clients, with an inspector. Start at [`Server`].
 
+// The `State` derive names the facade crate.
+#[cfg(test)]
+extern crate throughline_core as throughline;
+
 mod agenda;
 mod api;
 mod app;

@@ -8,6 +8,7 @@ mod open;
 mod retention;
 mod shapes;
 mod timeline;
+mod trail;
 mod transfer;
 pub(crate) mod view;
 
@@ -18,6 +19,7 @@ pub use history::{History, PastState};
 pub(crate) use open::{Opened, Segment, unknown};
 pub use retention::Keep;
 pub use timeline::{Moment, Timeline};
+pub use trail::{Hop, Trail};
 use uuid::Uuid;
 
 use crate::error::error;
