@@ -100,3 +100,11 @@ async fn a_rollback_keeps_the_history_and_the_keys_of_what_it_undid() {
     let kinds: Vec<_> = thread.history().await.unwrap().iter().map(|checkpoint| checkpoint.kind).collect();
     assert_eq!(kinds, [Branch, Step, Input, Step, Input]);
 }
+
+#[tokio::test]
+async fn a_fork_has_the_threads_present_metadata() {
+    let thread = chain(&["a"]).in_memory();
+    thread.invoke(Job::update()).metadata("owner", "ops").await.done();
+    let first = thread.history().await.unwrap().pop().unwrap();
+    assert_eq!(thread.fork(first.id, "fork").await.unwrap().state().await.unwrap().metadata["owner"], "ops");
+}

@@ -117,6 +117,8 @@ fn json_input_follows_serde_names_and_refuses_unknown_keys() {
     state.apply(update).unwrap();
     assert_eq!((state.plain_text.as_str(), state.list, state.sum), ("x", vec![1, 2], 3));
 
+    let replacing = EveryUpdate::from_json(&json!({"list": {"__overwrite__": [7]}})).unwrap();
+    assert_eq!(replacing.to_json(), json!({"list": {"set": [7]}}));
     fails(EveryUpdate::from_json(&json!({"plain_text": "x"})), ErrorKind::InvalidInput, &["`plain_text`"]);
     fails(EveryUpdate::from_json(&json!({"sum": "two"})), ErrorKind::InvalidInput, &["`sum`"]);
     let nested = json!({"items": [{"key": 1, "value": 1, "extra": 1}]});

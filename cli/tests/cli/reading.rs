@@ -123,14 +123,17 @@ async fn the_inspector_is_served_on_loopback() {
             BufReader::new(server.stdout.take().ok_or("no pipe")?).lines().next().ok_or("silent")??.parse()?;
         let address = said["url"].as_str().ok_or("no URL")?.trim_start_matches("http://").trim_end_matches('/');
         let (mut connection, mut reply) = (TcpStream::connect(address)?, String::new());
-        write!(connection, "GET / HTTP/1.1\r\nHost: {address}\r\nConnection: close\r\n\r\n")?;
+        write!(connection, "GET /inspector/api/threads HTTP/1.1\r\nHost: {address}\r\nConnection: close\r\n\r\n")?;
         connection.read_to_string(&mut reply)?;
         Ok((address.to_owned(), reply))
     };
     let visited = visit();
     server.kill().and_then(|()| server.wait()).unwrap();
     let (address, reply) = visited.unwrap();
-    assert!(address.starts_with("127.0.0.1:") && reply.starts_with("HTTP/1.1 "), "{address}: {reply}");
+    assert!(
+        address.starts_with("127.0.0.1:") && reply.starts_with("HTTP/1.1 200") && reply.contains("\"id\":\"t\""),
+        "{address}: {reply}"
+    );
 }
 
 #[test]

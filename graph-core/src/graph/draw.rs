@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 
-use crate::{END, EdgeKind, NodeShape, START, Shape, Side};
+use crate::{END, NodeShape, START, Shape, Side};
 
 impl Shape {
     /// A Mermaid flowchart. Gated nodes are hexagons, edges that may not be taken are dotted, and subgraphs are boxes.
@@ -55,27 +55,11 @@ fn draw(syntax: &dyn Syntax, shape: &Shape, prefix: &str, depth: usize) -> Strin
     }
     text += &line(&syntax.node(&end, "end", Outline::Terminal));
 
-    let mut leads_on = std::collections::HashSet::new();
     for edge in &shape.edges {
         let (Some((_, from)), Some((to, _))) = (ports.get(&*edge.from), ports.get(&*edge.to)) else { continue };
-        let (dotted, label) = match edge.kind {
-            EdgeKind::Plain => (false, None),
-            EdgeKind::Join => (false, Some("join")),
-            EdgeKind::FanOut => (false, Some("each")),
-            EdgeKind::Conditional(_) => (true, None),
-            EdgeKind::Goto => (true, Some("goto")),
-            EdgeKind::Error => (true, Some("error")),
-            EdgeKind::Reject => (true, Some("rejected")),
-            EdgeKind::Timeout => (true, Some("timeout")),
-            EdgeKind::Cancel => (true, Some("cancel")),
-            EdgeKind::OverBudget => (true, Some("over budget")),
-        };
-        if !edge.kind.is_exceptional() {
-            leads_on.insert(&edge.from);
-        }
-        text += &line(&syntax.edge(from, to, dotted, label));
+        text += &line(&syntax.edge(from, to, !edge.kind.is_unconditional(), edge.kind.label()));
     }
-    for node in shape.nodes.iter().filter(|node| !leads_on.contains(&node.name)) {
+    for node in shape.last_nodes() {
         text += &line(&syntax.edge(&ports[&*node.name].1, &end, false, None));
     }
     text

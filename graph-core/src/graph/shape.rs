@@ -21,6 +21,13 @@ pub struct Shape {
 }
 
 impl Shape {
+    /// The nodes that have no ordinary edge, and so end their branch.
+    pub fn last_nodes(&self) -> impl Iterator<Item = &NodeShape> {
+        let ordinary = self.edges.iter().filter(|edge| !edge.kind.is_exceptional());
+        let leading_on: std::collections::HashSet<_> = ordinary.map(|edge| &edge.from).collect();
+        self.nodes.iter().filter(move |node| !leading_on.contains(&node.name))
+    }
+
     /// The subgraph that these nodes lead to, if each was added as one.
     pub(crate) fn subgraph(&self, nodes: &[Name]) -> Option<&Self> {
         nodes.iter().try_fold(self, |shape, name| {
@@ -83,8 +90,28 @@ pub enum EdgeKind {
 }
 
 impl EdgeKind {
+    /// Whether it is taken whenever its source has run.
+    pub fn is_unconditional(self) -> bool {
+        matches!(self, Self::Plain | Self::Join | Self::FanOut)
+    }
+
+    /// What a drawing writes beside it.
+    pub fn label(self) -> Option<&'static str> {
+        Some(match self {
+            Self::Plain | Self::Conditional(_) => return None,
+            Self::Join => "join",
+            Self::FanOut => "each",
+            Self::Goto => "goto",
+            Self::Error => "error",
+            Self::Reject => "rejected",
+            Self::Timeout => "timeout",
+            Self::Cancel => "cancel",
+            Self::OverBudget => "over budget",
+        })
+    }
+
     /// Whether it is taken only when something has gone wrong.
-    pub(super) fn is_exceptional(self) -> bool {
+    pub fn is_exceptional(self) -> bool {
         matches!(self, Self::Error | Self::Reject | Self::Timeout | Self::Cancel | Self::OverBudget)
     }
 }

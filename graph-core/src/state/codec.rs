@@ -12,6 +12,9 @@ use crate::json::{self, Json};
 use crate::log::{Document, Op, Write};
 use crate::{Error, Storable};
 
+/// As LangGraph spells it.
+const OVERWRITE: &str = "__overwrite__";
+
 /// Encodes an update, and swaps its values for those that a reader of the log would get.
 pub(crate) fn encode<S: State>(update: &mut S::Update) -> Result<Vec<Write>, Error> {
     struct Encode<'a, S: State>(&'a mut S::Update, Vec<Write>);
@@ -56,7 +59,9 @@ pub(super) fn from_plain<S: State>(object: &Value) -> Result<S::Update, Error> {
     let object = object.as_object().ok_or_else(|| error!(InvalidInput, "an update is a JSON object"))?;
     let mut update = S::update();
     for (name, value) in object {
-        read::<S>(&mut update, name, None, &value.to_string()).map_err(|problem| error!(InvalidInput, "{problem}"))?;
+        let whole = value.get(OVERWRITE).filter(|_| value.as_object().is_some_and(|it| it.len() == 1));
+        read::<S>(&mut update, name, whole.map(|_| Op::Set), &whole.unwrap_or(value).to_string())
+            .map_err(|problem| error!(InvalidInput, "{problem}"))?;
     }
     Ok(update)
 }

@@ -85,7 +85,8 @@ pub trait Update:
     /// The state that it changes.
     type State: State<Update = Self>;
 
-    /// Reads an object of field names and values, each of which goes through its field's reducer.
+    /// Reads an object of field names and values, each of which goes through its field's reducer unless it is
+    /// written `{"__overwrite__": value}`.
     ///
     /// An unknown key or a value of the wrong type is an error that names it.
     fn from_json(object: &serde_json::Value) -> Result<Self, Error> {

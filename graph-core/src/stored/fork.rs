@@ -32,8 +32,10 @@ impl StoredThread {
         Ok(fork)
     }
 
+    /// Metadata is the thread's and not a checkpoint's, so a fork has today's, as a rollback does.
     pub(crate) async fn image_to_fork(&self, checkpoint: CheckpointId) -> Result<Image, Error> {
-        Ok(Image { run_after: None, ..self.named(self.revive(checkpoint)).await? })
+        let metadata = self.named(self.open()).await?.book.image().metadata.clone();
+        Ok(Image { metadata, run_after: None, ..self.named(self.revive(checkpoint)).await? })
     }
 
     /// The first entry of a new thread that stands at `image` and names this one as its parent.

@@ -1,6 +1,6 @@
 //! A graph's edges as they are drawn.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 
 use serde::Serialize;
 use throughline_core::{END, EdgeKind, Shape};
@@ -24,15 +24,9 @@ pub(super) enum Stroke {
 
 impl Link {
     pub(super) fn new(from: &str, to: &str, kind: EdgeKind) -> Self {
-        let (stroke, note) = match kind {
-            EdgeKind::Plain => (Stroke::Always, ""),
-            EdgeKind::Join => (Stroke::Always, "join"),
-            EdgeKind::FanOut => (Stroke::Always, "each"),
-            EdgeKind::Error => (Stroke::Exceptional, "error"),
-            EdgeKind::Reject => (Stroke::Exceptional, "rejected"),
-            EdgeKind::Timeout => (Stroke::Exceptional, "timeout"),
-            EdgeKind::Cancel => (Stroke::Exceptional, "cancel"),
-            EdgeKind::OverBudget => (Stroke::Exceptional, "over budget"),
+        let (stroke, note) = match kind.label().unwrap_or_default() {
+            note if kind.is_exceptional() => (Stroke::Exceptional, note),
+            note if kind.is_unconditional() => (Stroke::Always, note),
             _ => (Stroke::Chosen, ""),
         };
         Self { stroke, from: from.into(), to: to.into(), note }
@@ -40,12 +34,7 @@ impl Link {
 
     /// A graph's own, and one to the end from each node that has no ordinary way on.
     pub(super) fn all(shape: &Shape) -> BTreeSet<Self> {
-        let mut links: BTreeSet<_> =
-            shape.edges.iter().map(|edge| Self::new(&edge.from, &edge.to, edge.kind)).collect();
-        let ordinary = links.iter().filter(|link| link.stroke != Stroke::Exceptional);
-        let leading_on: HashSet<_> = ordinary.map(|link| link.from.clone()).collect();
-        let last = shape.nodes.iter().filter(|node| !leading_on.contains(&*node.name));
-        links.extend(last.map(|node| Self::new(&node.name, END, EdgeKind::Plain)));
-        links
+        let ends = shape.last_nodes().map(|node| Self::new(&node.name, END, EdgeKind::Plain));
+        shape.edges.iter().map(|edge| Self::new(&edge.from, &edge.to, edge.kind)).chain(ends).collect()
     }
 }

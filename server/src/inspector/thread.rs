@@ -54,18 +54,12 @@ pub(super) async fn fork(
     caller: Caller,
     Json(Fork { id, at, into }): Json<Fork>,
 ) -> Result<StatusCode, ApiError> {
-    let (thread, present) = app.inspect(&caller, &id).await?;
+    let (thread, _) = app.inspect(&caller, &id).await?;
     check_id(&into)?;
     if app.drafts().get(&into).await?.is_some() {
         return Err(ApiError::conflict("a thread with that id exists"));
     }
-    let fork = thread.fork(at, into).await?;
-    // A fork has the metadata of its checkpoint, which may be from before the thread got its owner.
-    let (had, mut missing) = (fork.inspect().await?.metadata, present.metadata);
-    missing.retain(|key, value| had.get(key) != Some(value));
-    if !missing.is_empty() {
-        fork.set_metadata(missing).await?;
-    }
+    thread.fork(at, into).await?;
     Ok(StatusCode::CREATED)
 }
 

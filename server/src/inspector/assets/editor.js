@@ -50,7 +50,7 @@ export async function editor(id, graph, { label, save, cancel }) {
     if (filled().length === 0) throw new Error("Nothing has been changed.");
     await save(Object.fromEntries(filled().map(([name, draft]) => [name, parseTyped(draft)])));
   };
-  const rule = "It goes through the field's reducer: to a field that appends or adds, give only what is new.";
+  const rule = 'To a field that appends or adds, give only what is new. {"__overwrite__": …} replaces it whole.';
   const fields = [field("Field", names), present, field("Update, as JSON", text), h("p", { class: "muted" }, rule)];
   return inlineForm({ label, submit, cancel }, ...fields, pending);
 }
