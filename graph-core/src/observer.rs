@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
 use serde_json::Value;
+use uuid::Uuid;
 
 use crate::events::{Happening, Unknown};
 use crate::{Event, Name};
@@ -42,6 +44,7 @@ pub struct Sent {
     pub task: String,
     /// What it sent.
     pub payload: Payload,
+    pub(crate) incarnation: Uuid,
 }
 
 /// The kinds of [`Sent`], as in [`EventKind`](crate::EventKind).
@@ -61,11 +64,12 @@ pub(crate) struct Line {
     thread: Name,
     /// The last entry that the run's book has given out.
     pub(crate) entry: Arc<AtomicU64>,
+    pub(crate) incarnation: Mutex<Uuid>,
 }
 
 impl Line {
     pub(crate) fn new(observer: Arc<dyn Observer>, thread: Name) -> Arc<Self> {
-        Arc::new(Self { observer, thread, entry: Arc::default() })
+        Arc::new(Self { observer, thread, entry: Arc::default(), incarnation: Mutex::default() })
     }
 
     pub(crate) async fn tell(&self, notice: Notice) {
@@ -80,7 +84,13 @@ impl Line {
             _ => None,
         };
         let sent = |((node, task), payload): ((_, crate::log::Path), _)| {
-            Notice::Sent(Sent { subgraph, node, task: task.as_str().into(), payload })
+            Notice::Sent(Sent {
+                subgraph,
+                node,
+                task: task.as_str().into(),
+                payload,
+                incarnation: *self.incarnation.lock(),
+            })
         };
         self.tell(task.zip(payload).map_or(Notice::Progressed, sent)).await;
     }

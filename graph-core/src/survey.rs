@@ -22,13 +22,15 @@ pub struct Survey {
     pub busy: bool,
     /// Oldest first.
     pub tickets: Vec<Ticket>,
+    /// How many signals no task has received yet.
+    pub signals: usize,
 }
 
 impl StoredThread {
     /// Reads the thread as it stands, with its tickets.
     pub async fn survey(&self) -> Result<Survey, Error> {
         self.named(async {
-            let mut opened = self.open().await?;
+            let (mut opened, mut signals) = (self.open().await?, 0);
             if opened.has_mail {
                 // In this order, a letter that the owner takes meanwhile is in the log.
                 let letters = self.storage()?.letters(&self.id).await?;
@@ -36,6 +38,7 @@ impl StoredThread {
                 let mut mail = Vec::new();
                 for (_, letter) in letters {
                     let message = letter.message()?;
+                    signals += usize::from(matches!(message, Mail::Signal { .. }));
                     let is_settled = match &message {
                         Mail::Revoke(key) => opened.book.image().serving.as_ref() != Some(key),
                         other => matches!(other, Mail::Input(_) | Mail::Metadata(_) | Mail::Discard(_)),
@@ -51,6 +54,7 @@ impl StoredThread {
                 entry: opened.head.sequence,
                 busy: !image.is_at_rest() || image.takes_queue(),
                 tickets: image.tickets.iter().cloned().collect(),
+                signals: signals + image.signals.values().map(|unread| unread.len()).sum::<usize>(),
             })
         })
         .await
@@ -87,8 +91,8 @@ impl StoredThread {
 }
 
 impl<S: crate::State> crate::Graph<S> {
-    /// How many steps one run may take.
-    pub fn step_limit(&self) -> u64 {
-        self.plan.rules.step_limit
+    /// Whether an update in JSON can have this key.
+    pub fn has_field(&self, name: &str) -> bool {
+        crate::state::codec::has_field::<S>(name)
     }
 }

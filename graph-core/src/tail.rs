@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use crate::log::{End, Frame, Image, Op, Page, Path, Record, Source, Standing, Write, replay};
 use crate::stored::unknown;
 use crate::stored::view::{past_status, view};
-use crate::{Checkpoint, CheckpointId, Error, Name, StoredThread, ThreadState, Ticket, Timestamp};
+use crate::{Checkpoint, CheckpointId, Error, Name, Sent, StoredThread, ThreadState, Ticket, Timestamp};
 
 /// How many entries one fetch reads ahead.
 const STRIDE: u64 = 256;
@@ -18,7 +18,8 @@ const STRIDE: u64 = 256;
 pub struct Tail {
     thread: StoredThread,
     from: u64,
-    fetched: Option<u64>,
+    /// The last entry to be fetched, and what tells it from another thread's entry of that number.
+    fetched: Option<(u64, Timestamp, u64)>,
     pages: VecDeque<Page>,
     records: VecDeque<(CheckpointId, Timestamp, Record)>,
     image: Image,
@@ -83,31 +84,33 @@ impl StoredThread {
 impl Tail {
     /// The last entry that has been fetched.
     pub fn fetched(&self) -> u64 {
-        self.fetched.unwrap_or(0)
+        self.fetched.map_or(0, |(entry, ..)| entry)
     }
 
     /// Reads more entries, and says whether there may be yet more.
     pub async fn fetch(&mut self) -> Result<bool, Error> {
-        let wanted = self.fetched.map_or(self.from, |fetched| fetched + 1);
-        let (mut segments, mut head) = (Vec::new(), None);
+        let wanted = self.fetched.map_or(self.from, |(entry, ..)| entry + 1);
+        let (mut segments, oldest) = (Vec::new(), self.fetched.map_or(self.from, |(entry, ..)| entry));
         for until in [Some(wanted.saturating_add(STRIDE).min(i64::MAX as u64)), None] {
             let walk = self.thread.walk_back(until, |segment| {
                 replay::check(&segment.pages, segment.last)?;
-                head.get_or_insert(segment.last);
-                let is_short = segment.before().is_some_and(|before| before >= wanted);
+                let is_short = segment.before().is_some_and(|before| before >= oldest);
                 segments.push(segment.pages);
                 Ok(is_short)
             });
             self.thread.named(walk).await?;
-            if head.is_some() {
+            if !segments.is_empty() {
                 break;
             }
         }
-        // A shorter log is that of another thread with the same id.
-        let head = head.filter(|head| *head >= self.fetched()).ok_or_else(unknown)?;
-        let fetched = self.fetched.replace(head);
-        self.pages.extend(segments.into_iter().rev().flatten().filter(|page| Some(page.sequence) > fetched));
-        Ok(head >= wanted.saturating_add(STRIDE))
+        let (mark, last) = (|page: &Page| (page.sequence, page.time, page.run), self.fetched());
+        let pages: Vec<_> = segments.into_iter().rev().flatten().collect();
+        // A log that is shorter, or has another entry in that place, is that of a new thread with the same id.
+        let is_same = pages.iter().all(|page| page.sequence != last || Some(mark(page)) == self.fetched);
+        self.fetched =
+            Some(pages.last().filter(|head| is_same && head.sequence >= last).map(mark).ok_or_else(unknown)?);
+        self.pages.extend(pages.into_iter().filter(|page| page.sequence > last));
+        Ok(self.fetched() >= wanted.saturating_add(STRIDE))
     }
 
     /// Moves on to the next news in what has been fetched, but not past the entry `until`.
@@ -201,6 +204,11 @@ impl Tail {
     /// The last checkpoint that was passed, and the id of the one before.
     pub fn checkpoint(&self) -> Option<(&Checkpoint, Option<CheckpointId>)> {
         self.checkpoint.as_ref().map(|checkpoint| (checkpoint, self.parent))
+    }
+
+    /// Whether this thread, as of the last news, sent it, and not a deleted one that had the same id.
+    pub fn is_source_of(&self, sent: &Sent) -> bool {
+        self.image.incarnation == sent.incarnation
     }
 
     /// The thread's tickets, oldest first.

@@ -69,7 +69,9 @@ impl Agenda<'_> {
         graph: &str,
         request: &RunRequest,
     ) -> Result<Run, ApiError> {
-        if self.runs(thread).await?.iter().filter(|it| it.ticket.closed.is_none()).count() >= QUEUE_LIMIT {
+        let (mut ended, waiting): (Vec<_>, Vec<_>) =
+            self.runs(thread).await?.into_iter().partition(|it| it.ticket.closed.is_some());
+        if waiting.len() >= QUEUE_LIMIT {
             let message = format!("the thread has {QUEUE_LIMIT} delayed runs already");
             return Err(ApiError::new(StatusCode::TOO_MANY_REQUESTS, message));
         }
@@ -79,7 +81,11 @@ impl Agenda<'_> {
         let (caller, thread, graph) = (caller.clone(), thread.into(), graph.into());
         let delayed = Delayed { caller, thread, graph, ticket, request, is_taken: false, problem: None };
         let (run, due) = (delayed.run(), Row::Due(at, key.clone()));
-        self.rows.write([(due_key(at, &key), Some(&due)), (key, Some(&Row::Run(delayed)))]).await?;
+        ended.sort_by_key(|it| it.ticket.issued_at);
+        let forgotten = ended.iter().rev().skip(QUEUE_LIMIT).map(|it| (run_key(&it.thread, &it.ticket.key), None));
+        let row = Row::Run(delayed);
+        let changes: Vec<_> = forgotten.chain([(due_key(at, &key), Some(&due)), (key, Some(&row))]).collect();
+        self.rows.write(changes).await?;
         Ok(run)
     }
 
@@ -108,6 +114,17 @@ impl Agenda<'_> {
             _ => false,
         };
         Ok(self.rows.update(&run_key(thread, id), cancel).await?)
+    }
+
+    /// Cancels the delayed runs that were accepted before this one, which may have been delayed itself.
+    pub(crate) async fn cancel_before(&self, run: &Run) -> Result<(), ApiError> {
+        let delayed: Vec<_> = self.runs(&run.thread).await?.into_iter().map(|it| it.ticket).collect();
+        let own = delayed.iter().find(|it| it.key == run.id()).unwrap_or(&run.ticket);
+        let is_earlier = |it: &&Ticket| it.closed.is_none() && (it.issued_at, &it.key) < (own.issued_at, &own.key);
+        for earlier in delayed.iter().filter(is_earlier).collect::<Vec<_>>() {
+            self.cancel(&run.thread, &earlier.key).await?;
+        }
+        Ok(())
     }
 
     pub(crate) async fn forget_run(&self, thread: &str, id: &str) -> Result<(), ApiError> {

@@ -10,6 +10,7 @@ mod app;
 mod assistants;
 mod caller;
 mod cron;
+mod drafts;
 mod error;
 mod guard;
 mod inspector;

@@ -34,7 +34,7 @@ pub(crate) struct Submission {
 pub(crate) trait Served: Send + Sync {
     fn shape(&self) -> &Shape;
 
-    fn step_limit(&self) -> u64;
+    fn has_field(&self, name: &str) -> bool;
 
     /// The default state, if there is one.
     fn initial(&self) -> Option<Value>;
@@ -84,8 +84,8 @@ impl<S: State> Served for Graph<S> {
         Graph::shape(self)
     }
 
-    fn step_limit(&self) -> u64 {
-        Graph::step_limit(self)
+    fn has_field(&self, name: &str) -> bool {
+        Graph::has_field(self, name)
     }
 
     fn initial(&self) -> Option<Value> {

@@ -1,9 +1,9 @@
-//! Threads as clients see them. The engine has one from its first run on, and until then it is a draft in a row.
+//! Threads as clients see them: the engine's, and drafts.
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use throughline_core::{ErrorKind, Metadata, Query, Rows, Status, Survey, ThreadInfo, Ticket, Timestamp};
+use throughline_core::{ErrorKind, Metadata, Query, Status, Survey, ThreadInfo, Ticket, Timestamp};
 
+use crate::drafts::Draft;
 use crate::wire::{self, Dialect};
 use crate::{ApiError, App, Caller};
 
@@ -12,12 +12,6 @@ pub(crate) const TEMPORARY: &str = "__temporary__";
 /// The engine's limits, which a draft must keep to or it could never run.
 const ID_BYTES: usize = 512;
 const METADATA_BYTES: usize = 60 << 10;
-
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Draft {
-    pub(crate) metadata: Metadata,
-    pub(crate) created_at: Timestamp,
-}
 
 pub(crate) enum Found {
     Draft(Draft),
@@ -86,10 +80,6 @@ pub(crate) fn check_id(id: &str) -> Result<(), ApiError> {
 }
 
 impl App {
-    pub(crate) fn drafts(&self) -> Rows<Draft> {
-        self.storage.rows("throughline/server/drafts")
-    }
-
     pub(crate) async fn survey(&self, id: &str) -> Result<Option<Found>, ApiError> {
         match self.storage.thread(id.to_owned()).survey().await {
             Err(error) if error.kind() == ErrorKind::UnknownThread => Ok(None),

@@ -244,7 +244,8 @@ impl Image {
             Record::Blocked => {
                 // The input may have superseded a run that had not ended.
                 self.drop_work();
-                self.blocked = true;
+                // A ticket tells its sender of the failure, so the input behind it need not wait.
+                self.blocked = self.queue.pop_front_if(|queued| queued.ticket.is_some()).is_none();
             }
             Record::Ignore(_) => {}
             Record::End(end) => self.finish(end),

@@ -26,6 +26,9 @@ pub struct Ticket {
     pub entry: Option<u64>,
     /// How and when it ended.
     pub closed: Option<(Status, Timestamp)>,
+    /// Once it has started, this counts the steps that the run had taken by then too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) step_limit: Option<u64>,
 }
 
 impl Ticket {
@@ -34,7 +37,13 @@ impl Ticket {
         let (key, note) = (key.into(), Json::encode(note)?);
         crate::limits::check_name("a key", &key)?;
         crate::limits::check("a ticket's size in bytes", note.text().len(), crate::limits::METADATA_BYTES)?;
-        Ok(Self { key, note, issued_at: Timestamp::now(), entry: None, closed: None })
+        Ok(Self { key, note, issued_at: Timestamp::now(), entry: None, closed: None, step_limit: None })
+    }
+
+    /// Fails the run if this call would take more steps of the root graph. The graph's own limit holds too.
+    #[must_use]
+    pub fn step_limit(self, steps: impl Into<Option<u64>>) -> Self {
+        Self { step_limit: steps.into(), ..self }
     }
 
     /// The note, if it is a `T`.
@@ -46,6 +55,13 @@ impl Ticket {
 impl Image {
     pub(crate) fn ticket(&self, key: &str) -> Option<&Ticket> {
         self.tickets.iter().rfind(|ticket| ticket.key == key)
+    }
+
+    /// The last entry before the latest call, if that was a ticket's which carried a run on and did not start it.
+    pub(crate) fn carried_on_after(&self) -> Option<u64> {
+        let latest = self.tickets.iter().max_by_key(|ticket| ticket.entry)?;
+        let has_carried_on = self.run_after < latest.entry && self.keys.iter().all(|run| run.key != latest.key);
+        latest.entry.filter(|_| has_carried_on).map(|entry| entry - 1)
     }
 
     /// Whether the run will not go on until someone acts.

@@ -43,6 +43,8 @@ pub(crate) struct Machine<S: State> {
     pub(crate) deadline: Option<Timestamp>,
     /// A deadline or a cancel that the graph is yet to act on.
     pub(crate) interrupt: Option<Cause>,
+    /// The graph's, or a lower one of the call's.
+    pub(crate) step_limit: u64,
     /// `None` when nobody keeps records, so that none are made.
     records: Option<Vec<Record>>,
     /// The next step and its record while they are worked out. Keeping them here saves building both for each step.
@@ -87,6 +89,7 @@ impl<S: State> Machine<S> {
         let (ran, tasks, results, joins, deferred, handoff, deadline, interrupt, routes, draft) = Default::default();
         let (state, records) = (Arc::new(state), recording.then(Vec::new));
         Self {
+            step_limit: plan.rules.step_limit,
             plan,
             state,
             path,
@@ -172,7 +175,7 @@ impl<S: State> Machine<S> {
         }
         // A run at its limit may still go to the node that cleans up after it.
         let grace = if self.tasks[0].cause.is_some() { 2 } else { 0 };
-        if self.taken >= self.plan.rules.step_limit.saturating_add(grace) {
+        if self.taken >= self.step_limit.saturating_add(grace) {
             return Err(self.step_limit_error());
         }
         if self.plan.has_gates || self.fired.is_some() { self.check_gates(clock) } else { Ok(Next::Run) }
@@ -185,10 +188,9 @@ impl<S: State> Machine<S> {
             Some(members) => format!("in the loop through {members}"),
             None => format!("before {}", listed(next)),
         };
-        error!(
-            StepLimit,
-            "the run reached its limit of {} steps {place}; `step_limit` raises it", self.plan.rules.step_limit
-        )
+        let is_graphs = self.step_limit == self.plan.rules.step_limit;
+        let remedy = if is_graphs { "`step_limit` raises it" } else { "the call set that limit" };
+        error!(StepLimit, "the run reached its limit of {} steps {place}; {remedy}", self.step_limit)
     }
 
     /// The positions of the pending tasks that have no result.

@@ -66,6 +66,21 @@ pub(super) fn from_plain<S: State>(object: &Value) -> Result<S::Update, Error> {
     Ok(update)
 }
 
+pub(crate) fn has_field<S: State>(name: &str) -> bool {
+    struct Find<'a>(&'a str);
+
+    impl<S: State> Visitor<S> for Find<'_> {
+        /// The visit stops at the field that has the name.
+        type Error = ();
+
+        fn visit<T: Storable, R: Reducer<T>>(&mut self, field: Field<S, T, R::Item>) -> Result<(), ()> {
+            if field.aliases.contains(&self.0) { Err(()) } else { Ok(()) }
+        }
+    }
+
+    S::visit_fields(&mut Find(name)).is_err()
+}
+
 /// Reads one field's JSON into `update`: as the operand of `op`, or without one as a plain value for its reducer.
 fn read<S: State>(update: &mut S::Update, name: &str, op: Option<Op>, text: &str) -> Result<(), String> {
     struct Read<'a, S: State>(&'a mut S::Update, &'a str, Option<Op>, &'a str);

@@ -161,6 +161,7 @@ impl<S: State> Thread<S> {
         self.graph.save_shape_once().await;
         if let Some(mut ticket) = options.ticket {
             (ticket.entry, ticket.closed) = (Some(opened.head.sequence + 1), None);
+            ticket.step_limit = ticket.step_limit.map(|steps| steps.saturating_add(machine.taken));
             let key = ticket.key.clone();
             opened.book.write(Record::Ticket(Box::new(ticket)))?;
             if options.leave {
@@ -171,7 +172,12 @@ impl<S: State> Thread<S> {
                     .map(|_| Begun::Elsewhere { key, duplicate: false });
             }
         }
+        let image = opened.book.image();
+        if let Some(limit) = image.serving.as_ref().and_then(|key| image.ticket(key)?.step_limit) {
+            machine.step_limit = machine.step_limit.min(limit);
+        }
         if let Some(line) = sink.as_ref().and_then(Sink::line) {
+            *line.incarnation.lock() = image.incarnation;
             opened.book.count_entries(&line.entry, opened.head.sequence);
         }
         let journal = self.journal(opened, options.durability.unwrap_or(self.graph.durability))?;

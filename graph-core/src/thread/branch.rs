@@ -56,18 +56,18 @@ impl<S: State> Thread<S> {
     pub async fn undo(&self) -> Result<ThreadState<S>, Error> {
         self.named(async {
             let opened = self.open_with_mail().await?.unless_held()?;
-            let mut past = self.before_run(opened.book.image()).await?;
+            let mut past = self.before_run(opened.book.image(), None).await?;
             past.drop_work();
             self.settle(self.rolled_back(opened, past, None)?, None).await
         })
         .await
     }
 
-    /// The image from which the latest run started.
-    pub(super) async fn before_run(&self, present: &Image) -> Result<Image, Error> {
+    /// The image from which the latest run started, or from which it was carried on after the entry `resumed`.
+    pub(super) async fn before_run(&self, present: &Image, resumed: Option<u64>) -> Result<Image, Error> {
         present.refuse_doubt()?;
         let gone = || error!(UnknownCheckpoint, "its history does not reach back to before this run");
-        let base = present.run_after.ok_or_else(gone)?;
+        let base = resumed.or(present.run_after).ok_or_else(gone)?;
         let segment = self.segment(Some(base.max(1))).await?.ok_or_else(gone)?;
         if base == 0 { replay::first_snapshot(&segment.pages) } else { segment.image() }
     }

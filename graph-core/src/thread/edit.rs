@@ -99,6 +99,7 @@ impl<S: State> Thread<S> {
     }
 
     /// Like [`undo`](Self::undo), but `Stale` unless the latest run is the one that this ticket started or carried on.
+    /// Of a run that it carried on, only its own steps are taken back, so a pause that it decided is shown anew.
     pub async fn undo_ticket(&self, key: &str) -> Result<ThreadState<S>, Error> {
         self.named(async {
             let opened = self.open_with_mail().await?.unless_held()?;
@@ -108,8 +109,11 @@ impl<S: State> Thread<S> {
             if began.is_none() || ticket.is_none_or(|ticket| ticket.entry.is_none() || ticket.entry != latest) {
                 return Err(error!(Stale, "`{}` is not its latest run", key.escape_debug()));
             }
-            let mut past = self.before_run(image).await?;
-            past.drop_work();
+            let resumed = image.carried_on_after();
+            let mut past = self.before_run(image, resumed).await?;
+            if resumed.is_none() {
+                past.drop_work();
+            }
             self.settle(self.rolled_back(opened, past, None)?, None).await
         })
         .await

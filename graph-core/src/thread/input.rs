@@ -86,8 +86,9 @@ impl<S: State> Thread<S> {
                 return Err(self.interrupt(&opened, cancelled).await.err().unwrap_or_else(busy));
             }
             IfBusy::RollBack if (!image.is_finished() && !image.is_blocked()) || *cancelled == Some(image.run) => {
-                let past = self.before_run(image).await?;
-                base = image.run_after.unwrap_or(base);
+                let resumed = image.carried_on_after().filter(|_| options.ticket.is_some());
+                let past = self.before_run(image, resumed).await?;
+                base = resumed.or(image.run_after).unwrap_or(base);
                 self.rolled_back(opened, past, None)?
             }
             IfBusy::Reject if opened.held || (must_wait && options.ticket.is_some() && options.supersede) => {
@@ -152,7 +153,7 @@ impl<S: State> Thread<S> {
             false => Err(error!(Mismatch, "its queued input was made for state version {version}: `supersede` it")),
         };
         if let Err(error) = started.and_then(|()| check_metadata(&opened.book.image().metadata, &metadata)) {
-            // Its sender may be gone, so the thread shows the error, and keeps the input for a retry.
+            // Its sender may be gone, so the thread shows the error, and keeps for a retry any input that has no ticket.
             opened.book.write(Record::Blocked)?;
             return self.let_go(opened, Err(error)).await?.read(|book| self.standing(book.image()));
         }

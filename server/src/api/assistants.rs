@@ -56,7 +56,7 @@ impl Settings {
             created_at: Timestamp::now(),
         };
         check_metadata(&version.metadata)?;
-        app.defaults(&**app.graph(&version.graph_id)?, version.options()).map(|_| version)
+        app.defaults(&**app.graph(&version.graph_id)?, version.options(), false).map(|_| version)
     }
 }
 

@@ -40,13 +40,17 @@ pub(crate) fn parse<T: DeserializeOwned>(mut json: Value) -> Result<T, ApiError>
     serde_path_to_error::deserialize(json).map_err(|why| ApiError::invalid(why.to_string()))
 }
 
+/// Clients send an option that is not wanted as null, or empty.
+pub(crate) fn asks(value: &Value) -> bool {
+    ![Value::Null, json!([]), json!({})].contains(value)
+}
+
 /// Flattened last into a body, it refuses every other field that asks for something.
 #[derive(Clone, Default)]
 pub(crate) struct Unsupported;
 
 impl<'de> Deserialize<'de> for Unsupported {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let asks = |value: &Value| ![Value::Null, json!([]), json!({})].contains(value);
         match Map::deserialize(deserializer)?.into_iter().find(|(_, value)| asks(value)) {
             Some((field, _)) => {
                 Err(D::Error::custom(format!("this server does not support `{}`", field.escape_debug())))

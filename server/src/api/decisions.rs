@@ -2,6 +2,7 @@
 
 use axum::Json;
 use axum::extract::State;
+use axum::http::StatusCode;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -10,8 +11,11 @@ use throughline_core::{Decision, Signal, Survey, Topic};
 use super::body::Body;
 use super::params::Params;
 use super::{DONE, Done, Reply};
-use crate::wire::Dialect;
+use crate::wire::{Dialect, pause_id};
 use crate::{ApiError, App, Caller};
+
+/// How many signals can wait on one thread.
+const SIGNALS_LIMIT: usize = 1_000;
 
 /// They take effect together or not at all.
 #[derive(Deserialize, JsonSchema)]
@@ -20,7 +24,7 @@ pub(super) struct Decisions {
     decisions: Vec<Verdict>,
 }
 
-/// `id` is that of the pause, or of one gate, question or doubt in it.
+/// `id` is that of the pause, or of one gate, question or doubt in it, or of an interrupt.
 #[derive(Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
 enum Verdict {
@@ -43,18 +47,22 @@ pub(super) struct Letter {
 impl Verdict {
     fn decision(self, app: &App, thread: &str, survey: &Survey) -> Result<Decision, ApiError> {
         Ok(match self {
-            Self::Approve { id, edit: None } => Decision::approve(id),
+            Self::Approve { id, edit: None } => Decision::approve(pause_id(&id)),
             Self::Approve { id, edit: Some(edit) } => {
                 let graph = app.graph(&survey.graph)?;
                 let (edit, _) = Dialect::new(Some(graph), thread, &survey.tickets).input(edit, &survey.state.values)?;
-                graph.approve_with(&id, &edit)?
+                graph.approve_with(&pause_id(&id), &edit)?
             }
-            Self::Reject { id, reason } => Decision::reject(id, reason.unwrap_or_default()),
-            Self::Answer { id, value } => Decision::answer(id, value),
-            Self::Happened { id, value } => Decision::happened(id, value),
-            Self::DidNotHappen { id } => Decision::did_not_happen(id),
+            Self::Reject { id, reason } => Decision::reject(pause_id(&id), reason.unwrap_or_default()),
+            Self::Answer { id, value } => Decision::answer(pause_id(&id), value),
+            Self::Happened { id, value } => Decision::happened(pause_id(&id), value),
+            Self::DidNotHappen { id } => Decision::did_not_happen(pause_id(&id)),
         })
     }
+}
+
+fn has_not_run() -> ApiError {
+    ApiError::conflict("the thread has not run yet")
 }
 
 pub(super) async fn pause(State(app): State<App>, caller: Caller, params: Params) -> Reply {
@@ -70,13 +78,17 @@ pub(super) async fn decide(
     Body(body): Body<Decisions>,
 ) -> Reply {
     let (thread, found) = (params.thread(), app.thread(&caller, params.thread()).await?);
-    let survey = found.survey().ok_or_else(|| ApiError::conflict("the thread has not run yet"))?;
+    let survey = found.survey().ok_or_else(has_not_run)?;
     let decision = body.decisions.into_iter().map(|it| it.decision(&app, thread, survey)).collect::<Result<_, _>>()?;
     Ok(Json(json!(app.start_decided(&caller, thread, survey, decision).await?.map(|run| run.show()))))
 }
 
 pub(super) async fn signal(State(app): State<App>, caller: Caller, params: Params, Body(letter): Body<Letter>) -> Done {
-    let (thread, _) = app.inspect(&caller, params.thread()).await?;
+    if app.thread(&caller, params.thread()).await?.survey().ok_or_else(has_not_run)?.signals >= SIGNALS_LIMIT {
+        let message = format!("the thread has {SIGNALS_LIMIT} signals waiting already");
+        return Err(ApiError::new(StatusCode::TOO_MANY_REQUESTS, message));
+    }
+    let thread = app.storage.thread(params.thread().to_owned());
     let post = thread.signal(&Signal::named(params.path("name")), letter.message);
     letter.key.into_iter().fold(post, |post, key| post.key(key)).await?;
     DONE

@@ -17,7 +17,7 @@ mod threads;
 
 use axum::Router;
 use axum::http::Method;
-pub(crate) use body::{OneOrMany, Unsupported, parse};
+pub(crate) use body::{OneOrMany, Unsupported, asks, parse};
 use serde_json::Value;
 pub(crate) use system::{health, no_such_method, no_such_route};
 

@@ -38,11 +38,11 @@ enum Unended {
 
 /// Clients put their own base before it, so it is the same wherever the router is mounted.
 pub(super) fn path_of(run: &Run) -> String {
-    format!(
-        "/threads/{}/runs/{}",
-        utf8_percent_encode(&run.thread, IN_A_PATH),
-        utf8_percent_encode(run.id(), IN_A_PATH)
-    )
+    format!("{}/runs/{}", path_of_thread(&run.thread), utf8_percent_encode(run.id(), IN_A_PATH))
+}
+
+pub(super) fn path_of_thread(thread: &str) -> String {
+    format!("/threads/{}", utf8_percent_encode(thread, IN_A_PATH))
 }
 
 pub(super) async fn create(

@@ -7,12 +7,13 @@ use axum::extract::State;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use throughline_core::{Metadata, Query, Status, ThreadInfo};
+use throughline_core::{Metadata, Query, Status, ThreadInfo, Timestamp};
 
 use super::body::Body;
 use super::listing::{Order, Paging, cannot_sort, check_page, has_all, select};
 use super::{Reply, Unsupported};
-use crate::threads::{Draft, Found, TEMPORARY, resting_status};
+use crate::drafts::Draft;
+use crate::threads::{Found, TEMPORARY, resting_status};
 use crate::{ApiError, App, Caller};
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -45,6 +46,16 @@ impl ThreadStatus {
     fn name(self) -> &'static str {
         ["idle", "busy", "interrupted", "error"][self as usize]
     }
+
+    /// What to ask the engine for. Most threads are idle, so for those it is asked for all.
+    fn stored_as(self) -> &'static [Option<Status>] {
+        match self {
+            Self::Idle => &[None],
+            Self::Busy => &[Some(Status::Running), Some(Status::Crashed), Some(Status::Stopped), Some(Status::Paused)],
+            Self::Interrupted => &[Some(Status::Paused)],
+            Self::Error => &[Some(Status::Failed)],
+        }
+    }
 }
 
 /// A thread's row, or one made up for a draft.
@@ -54,6 +65,13 @@ struct Candidate {
 }
 
 impl Candidate {
+    fn of_draft(id: String, draft: Draft) -> Self {
+        let (metadata, at) = (draft.metadata.clone(), draft.created_at);
+        let info =
+            ThreadInfo { id, graph: String::new(), status: Status::Done, metadata, created_at: at, updated_at: at };
+        Self { info, draft: Some(draft) }
+    }
+
     /// Its status, unless only its log can tell whether it will go on by itself.
     fn status(&self) -> Option<&'static str> {
         (!matches!(self.info.status, Status::Paused | Status::Stopped)).then(|| resting_status(self.info.status))
@@ -69,11 +87,6 @@ impl ThreadSearch {
             query.metadata.remove("graph_id");
             query = query.graph(graph);
         }
-        query.status = match self.status {
-            Some(ThreadStatus::Interrupted) => Some(Status::Paused),
-            Some(ThreadStatus::Error) => Some(Status::Failed),
-            _ => None,
-        };
         caller.narrow(query)
     }
 
@@ -93,25 +106,27 @@ impl ThreadSearch {
             && has_all(&thread["metadata"], &self.metadata)
     }
 
-    async fn drafts(&self, app: &App, caller: &Caller) -> Result<Vec<Candidate>, ApiError> {
-        let fits = |(_, it): &(_, Draft)| caller.may_see(&it.metadata) && has_all(&json!(it.metadata), &self.metadata);
-        let candidate = |(id, draft): (String, Draft)| {
-            let (metadata, at) = (draft.metadata.clone(), draft.created_at);
-            let info =
-                ThreadInfo { id, graph: String::new(), status: Status::Done, metadata, created_at: at, updated_at: at };
-            Candidate { info, draft: Some(draft) }
-        };
-        let all = app.drafts().scan("").all().await?.into_iter().filter(fits).map(candidate);
-        Ok(all.filter(|it| self.admits(it)).collect())
+    /// The rows that may match. With `enough`, they include the newest that many of those that surely do.
+    async fn candidates(&self, app: &App, caller: &Caller, enough: Option<usize>) -> Result<Vec<Candidate>, ApiError> {
+        let mut stored = Vec::new();
+        for status in self.status.map_or(&[None][..], ThreadStatus::stored_as) {
+            let mut query = self.query(caller);
+            query.status = *status;
+            stored.extend(self.stored(app, query, enough).await?);
+        }
+        let mut times: Vec<_> = stored.iter().filter(|it| !self.must_load(it)).map(|it| it.info.updated_at).collect();
+        times.sort_by(|a, b| b.cmp(a));
+        let since = enough.and_then(|enough| times.get(enough.saturating_sub(1)).copied());
+        let drafts = self.drafts(app, caller, enough, since).await?;
+        let by_id: BTreeMap<_, _> = drafts.into_iter().chain(stored).map(|it| (it.info.id.clone(), it)).collect();
+        Ok(by_id.into_values().collect())
     }
 
-    /// The rows that may match. With `enough`, they are the newest, and stop at that many that surely do.
-    async fn candidates(&self, app: &App, caller: &Caller, enough: Option<usize>) -> Result<Vec<Candidate>, ApiError> {
-        let (mut query, mut found, mut sure) = (self.query(caller), BTreeMap::new(), 0);
+    async fn stored(&self, app: &App, mut query: Query, enough: Option<usize>) -> Result<Vec<Candidate>, ApiError> {
+        let (mut found, mut sure) = (Vec::new(), 0);
         if let Some(enough) = enough {
             query = query.newest_first().limit(enough.clamp(100, 10_000) as u32);
         }
-        found.extend(self.drafts(app, caller).await?.into_iter().map(|it| (it.info.id.clone(), it)));
         while enough.is_none_or(|enough| sure < enough)
             && let page = app.storage.threads(&query).await?
             && let Some(last) = page.last()
@@ -124,13 +139,33 @@ impl ThreadSearch {
             };
             for candidate in page.into_iter().map(|info| Candidate { info, draft: None }).filter(|it| self.admits(it)) {
                 sure += usize::from(!self.must_load(&candidate));
-                found.insert(candidate.info.id.clone(), candidate);
+                found.push(candidate);
             }
             if is_last {
                 break;
             }
         }
-        Ok(found.into_values().collect())
+        Ok(found)
+    }
+
+    /// Those that are older than `since` could not be on the page.
+    async fn drafts(
+        &self,
+        app: &App,
+        caller: &Caller,
+        enough: Option<usize>,
+        since: Option<Timestamp>,
+    ) -> Result<Vec<Candidate>, ApiError> {
+        let (mut scan, mut found) = (app.drafts().scan(caller), Vec::new());
+        // A draft is idle, and has no values.
+        let mut has_more = self.values.is_empty() && matches!(self.status, None | Some(ThreadStatus::Idle));
+        while has_more && enough.is_none_or(|enough| found.len() < enough) {
+            let page = scan.page(200).await?;
+            has_more = page.last().is_some_and(|(_, (_, oldest))| Some(oldest.created_at) >= since);
+            let fitting = page.into_iter().filter(|(_, (_, it))| has_all(&json!(it.metadata), &self.metadata));
+            found.extend(fitting.map(|(_, (id, draft))| Candidate::of_draft(id, draft)).filter(|it| self.admits(it)));
+        }
+        Ok(found)
     }
 
     async fn load(

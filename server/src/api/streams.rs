@@ -14,7 +14,7 @@ use serde_json::json;
 
 use super::body::Body;
 use super::params::Params;
-use super::runs::path_of;
+use super::runs::{path_of, path_of_thread};
 use crate::run::{Action, Run, RunRequest};
 use crate::stream::{EventId, Follower, Frame, Mode, Modes};
 use crate::wire::new_id;
@@ -163,7 +163,9 @@ pub(super) async fn thread(State(app): State<App>, caller: Caller, params: Param
     if !asked.is_empty() && asked.iter().all(|mode| matches!(mode, ThreadMode::Lifecycle)) {
         modes.kinds.clear();
     }
+    let mode = if modes.kinds.is_empty() { "lifecycle" } else { "run_modes" };
+    let location = [(LOCATION, format!("{}/stream?stream_mode={mode}", path_of_thread(thread)))];
     let head = if headers.contains_key("last-event-id") { 0 } else { head };
     let follower = Follower::of_thread(&app, caller, thread, head, modes, last_seen(&headers)?);
-    Ok(Connection { follower, canceller: None }.events().into_response())
+    Ok((location, Connection { follower, canceller: None }.events()).into_response())
 }

@@ -12,7 +12,8 @@ use super::listing::check_page;
 use super::params::Params;
 use super::state::StateUpdate;
 use super::{DONE, Done, Reply, Unsupported};
-use crate::threads::{Draft, Found, check_metadata};
+use crate::drafts::Draft;
+use crate::threads::{Found, check_metadata};
 use crate::wire::new_id;
 use crate::{ApiError, App, Caller};
 
@@ -105,8 +106,9 @@ pub(super) async fn update(
     let found = app.thread(&caller, id).await?;
     check_metadata(&found.metadata().clone().into_iter().chain(added.clone()).collect())?;
     if let Found::Draft(_) = found {
-        let extend = |row: &mut Option<Draft>| row.iter_mut().for_each(|draft| draft.metadata.extend(added.clone()));
-        app.drafts().update(id, extend).await?;
+        let extend =
+            |old: Draft| Some(Draft { metadata: old.metadata.into_iter().chain(added.clone()).collect(), ..old });
+        app.drafts().change(id, extend).await?;
     }
     // A draft's first run may have begun meanwhile.
     if found.survey().is_some() || app.survey(id).await?.is_some() {

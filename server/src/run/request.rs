@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use throughline_core::{CheckpointId, Metadata};
 
-use crate::api::{OneOrMany, Unsupported};
+use crate::api::{OneOrMany, Unsupported, asks};
 use crate::assistants::Version;
 use crate::served::Served;
 use crate::stream::{Mode, Modes};
@@ -20,13 +20,13 @@ pub(crate) struct RunRequest {
     /// Fields of the state. With no input and no command, the thread carries on.
     pub(crate) input: Option<Map<String, Value>>,
     pub(crate) command: Option<Command>,
-    /// Each key of its `configurable` is a default for the input's field of that name.
+    /// Each key of its `configurable` is a default for the input's field of that name. `recursion_limit` caps its steps.
     pub(crate) config: Map<String, Value>,
     /// Defaults for the input's fields.
     pub(crate) context: Map<String, Value>,
     pub(crate) metadata: Metadata,
     #[serde(flatten)]
-    pub(crate) at: Address,
+    at: Address,
     stream_mode: Option<OneOrMany<Mode>>,
     stream_subgraphs: bool,
     pub(crate) multitask_strategy: Strategy,
@@ -123,6 +123,20 @@ impl RunRequest {
         Modes::new(self.stream_mode.clone().map(Vec::from).unwrap_or_default(), self.stream_subgraphs)
     }
 
+    pub(crate) fn configured(&self, key: &str) -> Option<&Value> {
+        self.config.get("configurable")?.get(key)
+    }
+
+    pub(crate) fn checkpoint(&self) -> Result<Option<CheckpointId>, ApiError> {
+        let checkpoint = self.config.get("configurable").and_then(Value::as_object).cloned();
+        self.at.id()?.map_or_else(|| Address { checkpoint, checkpoint_id: None }.id(), |id| Ok(Some(id)))
+    }
+
+    /// Whether it comes from a node of a LangGraph graph, which sends all of its own state and config.
+    pub(crate) fn is_from_a_node(&self) -> bool {
+        self.config.get("metadata").is_some_and(|metadata| metadata.get("langgraph_node").is_some())
+    }
+
     pub(crate) fn cancels_on_disconnect(&self) -> bool {
         self.on_disconnect == Some(OnDisconnect::Cancel)
     }
@@ -136,10 +150,12 @@ impl Version {
 
 impl App {
     /// The input that a `config` and a `context` stand for. A graph has no other way to read them.
+    /// Those that are `inherited` from another graph may have keys for that one alone.
     pub(crate) fn defaults(
         &self,
         graph: &dyn Served,
         (config, context): (&Map<String, Value>, &Map<String, Value>),
+        inherited: bool,
     ) -> Result<Map<String, Value>, ApiError> {
         let refuse = |key: &str, why: String| {
             ApiError::invalid(format!(
@@ -147,12 +163,12 @@ impl App {
                 key.escape_debug()
             ))
         };
-        for (key, value) in config.iter().filter(|(key, value)| !value.is_null() && !self.ignored.contains(key)) {
+        for (key, value) in config.iter().filter(|(key, value)| asks(value) && !self.ignored.contains(key)) {
             match key.as_str() {
                 "tags" | "metadata" | "run_name" => {}
                 "configurable" if value.is_object() => {}
-                "recursion_limit" if value.as_u64().is_some_and(|limit| limit >= graph.step_limit()) => {}
-                "recursion_limit" => return Err(refuse(key, format!("the graph's own is {}", graph.step_limit()))),
+                "recursion_limit" if value.as_u64().is_some_and(|limit| limit > 0) => {}
+                "recursion_limit" => return Err(ApiError::invalid("`recursion_limit` must be a whole number above 0")),
                 _ => return Err(refuse(key, "this server has no such setting".into())),
             }
         }
@@ -163,7 +179,7 @@ impl App {
             graph.check(&serde_json::json!({ key: value })).map_err(|error| refuse(key, error.to_string()))?;
             Ok((key.clone(), value.clone()))
         };
-        given.map(check).collect()
+        given.filter(|(key, _)| !inherited || graph.has_field(key)).map(check).collect()
     }
 }
 

@@ -5,6 +5,7 @@ use throughline_core::{Decision, Pause};
 
 use crate::ApiError;
 use crate::served::Served;
+use crate::wire::{interrupt_id, pause_id};
 
 pub(super) struct Resume<'a> {
     /// The pause that was open when the request arrived.
@@ -21,7 +22,9 @@ impl Resume<'_> {
     pub(super) fn decision(mut self, value: Option<&Value>) -> Result<Decision, ApiError> {
         let by_id = value.and_then(Value::as_object).filter(|it| it.keys().any(|key| is_interrupt_id(key)));
         let decision = match by_id {
-            Some(by_id) => by_id.iter().map(|(id, value)| self.decide(id, value)).collect::<Result<_, _>>()?,
+            Some(by_id) => {
+                by_id.iter().map(|(id, value)| self.decide(&pause_id(id), value)).collect::<Result<_, _>>()?
+            }
             None => self.bare(value)?,
         };
         match self.edit {
@@ -33,7 +36,7 @@ impl Resume<'_> {
     fn bare(&mut self, value: Option<&Value>) -> Result<Decision, ApiError> {
         let pause = self.pause;
         if let Some(gate) = pause.gates().iter().find(|gate| gate.named_only && !self.at_checkpoint) {
-            let (node, id) = (&gate.node, &gate.id);
+            let (node, id) = (&gate.node, interrupt_id(&gate.id));
             let remedy = format!("resume with {{\"{id}\": …}}, or give the checkpoint");
             return Err(ApiError::invalid(format!("the gate of `{node}` takes only named decisions: {remedy}")));
         }
@@ -65,7 +68,10 @@ impl Resume<'_> {
             };
         }
         if self.pause.gates().iter().all(|gate| *gate.id != *id) {
-            return Err(ApiError::conflict(format!("the interrupt `{}` is not waiting", id.escape_debug())));
+            return Err(ApiError::conflict(format!(
+                "the interrupt `{}` is not waiting",
+                interrupt_id(id).escape_debug()
+            )));
         }
         match verdict(value) {
             Some(Verdict::Yes) => self.approve(id),
@@ -81,7 +87,17 @@ impl Resume<'_> {
     }
 }
 
-/// One of the engine's, or one of LangGraph's, which must not pass for a key of an answer.
+/// What a graph that calls this one as its node was resumed with, as far as it is for these interrupts.
+///
+/// Such a graph sends the node's input again, which would drop the pause, and beside it only values that have ids.
+pub(super) fn passed_on(values: Option<&Value>, interrupts: &[Value]) -> Result<Option<Value>, ApiError> {
+    let remedy = "the calling graph did not pass its resume on: resume it with `{interrupt_id: value}`";
+    let mut values = values.and_then(Value::as_object).ok_or_else(|| ApiError::invalid(remedy))?.clone();
+    values.retain(|id, _| interrupts.iter().any(|interrupt| interrupt["id"] == *id));
+    Ok((!values.is_empty()).then(|| values.into()))
+}
+
+/// One in the engine's form or in LangGraph's, which must not pass for a key of an answer.
 fn is_interrupt_id(key: &str) -> bool {
     let is_hex = |text: &str, length| text.len() == length && text.bytes().all(|byte| byte.is_ascii_hexdigit());
     is_hex(key, 32)

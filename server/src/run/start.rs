@@ -4,15 +4,16 @@ use std::sync::Arc;
 
 use axum::http::StatusCode;
 use serde_json::{Map, Value};
-use throughline_core::{CheckpointId, Decision, IfBusy, Metadata, Survey, Ticket, Timestamp};
+use throughline_core::{CheckpointId, Decision, IfBusy, Metadata, Pause, Survey, Ticket, Timestamp};
 
 use super::request::{IfMissing, OnCompletion};
-use super::resume::Resume;
+use super::resume::{Resume, passed_on};
 use super::{Note, Place, Run, RunRequest, Strategy, logged};
 use crate::assistants::Assistant;
+use crate::drafts::Draft;
 use crate::served::{Order, Served, Submission};
-use crate::threads::{Draft, Found, TEMPORARY};
-use crate::wire::{Aliases, Dialect, new_id};
+use crate::threads::{Found, TEMPORARY};
+use crate::wire::{Aliases, Dialect, new_id, state};
 use crate::{ApiError, App, Caller};
 
 /// How many runs can wait on one thread.
@@ -47,8 +48,8 @@ impl App {
         }
         let assistant = self.assistant(caller, &request.assistant_id).await?;
         let graph = self.graph(&assistant.settings().graph_id)?;
-        let mut defaults = self.defaults(&**graph, assistant.settings().options())?;
-        defaults.extend(self.defaults(&**graph, (&request.config, &request.context))?);
+        let mut defaults = self.defaults(&**graph, assistant.settings().options(), false)?;
+        defaults.extend(self.defaults(&**graph, (&request.config, &request.context), request.is_from_a_node())?);
         Ok(Launch { app: self, caller, request, assistant, graph, defaults })
     }
 
@@ -70,14 +71,18 @@ impl App {
         if let Some(run) = logged(thread, &found).rfind(|run| run.id() == id) {
             return Ok(run);
         }
-        if is_delayed {
-            let ticket = Ticket::new(id, &launch.note(Aliases::new()))?;
-            return self.agenda().delay(caller, thread, ticket, &launch.assistant.settings().graph_id, request).await;
-        }
-        let run = launch.submit(thread, found, id).await?;
-        if is_drafted {
+        let run = if is_delayed {
+            let (ticket, graph) = (launch.ticket(id, Aliases::new())?, &launch.assistant.settings().graph_id);
+            self.agenda().delay(caller, thread, ticket, graph, request).await?
+        } else {
+            launch.submit(thread, found, id).await?
+        };
+        if is_drafted && !is_delayed {
             // The engine's thread outranks a draft that stays.
             _ = self.drafts().remove(thread).await;
+        }
+        if request.input.is_some() && matches!(request.multitask_strategy, Strategy::Interrupt | Strategy::Rollback) {
+            self.agenda().cancel_before(&run).await?;
         }
         Ok(run)
     }
@@ -118,8 +123,8 @@ impl App {
 impl Launch<'_> {
     /// A run that starts later can only be new input, since a resume is for the pause that is open now.
     pub(crate) fn check_for_later(&self) -> Result<(), ApiError> {
-        let RunRequest { input, command, at, .. } = self.request;
-        if input.is_none() || command.is_some() || at.id()?.is_some() {
+        let RunRequest { input, command, .. } = self.request;
+        if input.is_none() || command.is_some() || self.request.checkpoint()?.is_some() {
             return Err(ApiError::invalid(
                 "a run that starts later needs an `input`, and no `command` or `checkpoint`",
             ));
@@ -148,15 +153,21 @@ impl Launch<'_> {
         }
     }
 
-    fn note(&self, aliases: Aliases) -> Note {
+    fn ticket(&self, id: &str, aliases: Aliases) -> Result<Ticket, ApiError> {
         let RunRequest { multitask_strategy: strategy, metadata, .. } = self.request;
         let (assistant, modes) = (self.assistant.id.clone(), self.request.modes());
-        Note { assistant, strategy: *strategy, modes, metadata: metadata.clone(), aliases }
+        let note = Note { assistant, strategy: *strategy, modes, metadata: metadata.clone(), aliases };
+        let configs = [&self.request.config, &self.assistant.settings().config];
+        let limit = configs.iter().find_map(|config| config.get("recursion_limit")?.as_u64());
+        Ok(Ticket::new(id, &note)?.step_limit(limit))
     }
 
     fn input(&self, dialect: &Dialect, state: &Value) -> Result<(Value, Aliases), ApiError> {
         let mut input = self.defaults.clone();
         input.extend(self.request.input.clone().unwrap_or_default());
+        if self.request.is_from_a_node() {
+            input.retain(|key, _| self.graph.has_field(key) && !self.graph.is_internal(key));
+        }
         let (values, aliases) = dialect.input(input, state)?;
         Ok(self.graph.check(&values).map(|()| (values, aliases))?)
     }
@@ -167,7 +178,7 @@ impl Launch<'_> {
             return Err(ApiError::conflict(format!("the thread belongs to the graph `{other}`, and not to `{name}`")));
         }
         let dialect = Dialect::new(Some(self.graph), thread, found.tickets());
-        let named = self.request.at.id()?;
+        let named = self.request.checkpoint()?;
         // Read after the thread, so that a checkpoint which is still the head is that of the pause which was read.
         let past = match named {
             Some(named) if self.app.head(thread).await? != Some(named) => Some(named),
@@ -179,6 +190,16 @@ impl Launch<'_> {
         }
         let (order, aliases) = match (&self.request.input, found.survey()) {
             (None, Some(survey)) => self.carry_on(thread, survey, &dialect, named.is_some(), past).await?,
+            (Some(_), Some(survey))
+                if let Some(pause) = &survey.state.pause
+                    && self.request.configured("__pregel_resuming") == Some(&Value::Bool(true)) =>
+            {
+                let values = self.request.configured("__pregel_resume_map");
+                match passed_on(values, &state::interrupts(&survey.state))? {
+                    Some(values) => (self.decide(pause, false, None, Some(&values))?, Aliases::new()),
+                    None => (Order::Replay, Aliases::new()),
+                }
+            }
             (None, None) if self.request.command.is_some() => return Err(nothing_waits()),
             _ => self.new_input(thread, &found, &dialect, past).await?,
         };
@@ -186,8 +207,7 @@ impl Launch<'_> {
         if found.metadata().get("assistant_id").is_none_or(|id| *id != self.assistant.id) {
             metadata.insert("assistant_id".into(), self.assistant.id.clone().into());
         }
-        let submission =
-            Submission { thread: thread.into(), order, ticket: Ticket::new(id, &self.note(aliases))?, metadata };
+        let submission = Submission { thread: thread.into(), order, ticket: self.ticket(id, aliases)?, metadata };
         self.app.submit(&**self.graph, submission, found.survey().map_or(0, |survey| survey.entry)).await
     }
 
@@ -243,15 +263,23 @@ impl Launch<'_> {
             // No approval is given: a gate there is shown anew.
             (Some(past), ..) => self.graph.roll_back(thread, past).await.map(|()| Order::Replay)?,
             (_, _, None, Some(edit)) => self.graph.edit(thread, &edit, None).await.map(|()| Order::Replay)?,
-            (_, Some(pause), resume, edit) => {
-                let decision = Resume { pause, at_checkpoint, edit, graph: &**self.graph }.decision(resume)?;
-                Order::Decide(decision.by(self.caller.name()))
-            }
+            (_, Some(pause), resume, edit) => self.decide(pause, at_checkpoint, edit, resume)?,
             (_, None, Some(_), _) => return Err(nothing_waits()),
             (_, None, None, None) if at_checkpoint && !survey.busy => Order::Replay,
             (_, None, None, None) => Order::CarryOn,
         };
         Ok((order, aliases.unwrap_or_default()))
+    }
+
+    fn decide(
+        &self,
+        pause: &Pause,
+        at_checkpoint: bool,
+        edit: Option<Value>,
+        value: Option<&Value>,
+    ) -> Result<Order, ApiError> {
+        let decision = Resume { pause, at_checkpoint, edit, graph: &**self.graph }.decision(value)?;
+        Ok(Order::Decide(decision.by(self.caller.name())))
     }
 }
 

@@ -142,7 +142,7 @@ impl Follower {
         } else if let Some((id, sent)) = sent.filter(|(id, _)| id.entry <= self.tail.fetched()) {
             self.cursor = id;
             self.feed.send_if_modified(|recent| (recent.read = recent.read.max(id), false).1);
-            if self.is_wanted() {
+            if self.is_wanted() && self.tail.is_source_of(&sent) {
                 self.learn_dialect(false);
                 self.frames.sent(id, &sent, &self.tail)?;
             }
@@ -245,8 +245,8 @@ impl Follower {
             }
             more => (!more?).then_some((head, stops)),
         };
-        // The id may have passed to someone else's thread. A run's events end with that run.
-        if self.run.is_none() && self.caller.owner().is_some() && self.tail.fetched() > fetched {
+        // The id may have passed to someone else's thread. The tail sees that too, unless this is its first read.
+        if (self.run.is_none() || fetched == 0) && self.caller.owner().is_some() && self.tail.fetched() > fetched {
             self.app.thread(&self.caller, &self.thread).await?;
         }
         Ok(())

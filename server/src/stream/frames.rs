@@ -25,6 +25,8 @@ pub(super) struct Frames {
     pub(super) dialect: Dialect,
     thread: String,
     seen: Option<EventId>,
+    /// The client left in the middle of a step whose tokens this server lacks, so it may have the start of a reply.
+    is_torn: bool,
     /// The reply that each task is streaming: its id, and its text so far if a mode wants that.
     replies: HashMap<String, (String, String)>,
 }
@@ -38,7 +40,15 @@ struct Spot {
 impl Frames {
     pub(super) fn new(thread: &str, modes: Modes, seen: Option<EventId>) -> Self {
         let (dialect, (ready, replies)) = (Dialect::new(None, thread, []), Default::default());
-        Self { ready, modes, dialect, thread: thread.into(), seen, replies }
+        Self {
+            ready,
+            modes,
+            dialect,
+            thread: thread.into(),
+            seen,
+            is_torn: seen.is_some_and(|seen| seen.is_live),
+            replies,
+        }
     }
 
     /// Events must be pushed in the order of their `rank`, and within it of `nth`.
@@ -137,6 +147,7 @@ impl Frames {
 
     pub(super) fn state(&mut self, id: EventId, logged: &Logged, tail: &Tail) -> Result<(), Error> {
         let Some(spot) = self.spot(id, &logged.subgraph, &logged.call) else { return Ok(()) };
+        self.is_torn &= Some(id) <= self.seen;
         if self.modes.has_any(&[Mode::Values]) {
             self.push(&spot, (3, 0), "values", &self.dialect.values(tail.values(&logged.call)?));
         }
@@ -194,12 +205,15 @@ impl Frames {
             let calls = message["tool_calls"].as_array().map_or(&[][..], Vec::as_slice);
             let part = |offset| (1, 1_000 * nth + offset);
             if streamed.as_deref() != Some(id) {
-                self.offer(Mode::MessagesTuple, spot, part(0), "messages", &json!([message, origin]));
-                self.offer(Mode::Messages, spot, part(1), "messages/metadata", &json!({ id: { "metadata": origin } }));
+                if self.is_torn && message["type"] == "ai" {
+                    self.retract(spot, part(0), id, &origin);
+                }
+                self.offer(Mode::MessagesTuple, spot, part(1), "messages", &json!([message, origin]));
+                self.offer(Mode::Messages, spot, part(2), "messages/metadata", &json!({ id: { "metadata": origin } }));
             } else if !calls.is_empty() {
                 self.offer(Mode::MessagesTuple, spot, part(0), "messages", &json!([chunk(id, "", calls), origin]));
             }
-            self.offer(Mode::Messages, spot, part(2), "messages/complete", &json!([message]));
+            self.offer(Mode::Messages, spot, part(3), "messages/complete", &json!([message]));
             let started = calls.iter().map(|call| {
                 json!({ "event": "on_tool_start", "toolCallId": call["id"], "name": call["name"], "input": call["args"] })
             });
@@ -210,12 +224,19 @@ impl Frames {
             });
             started
                 .chain(ended)
-                .zip(3..1_000)
+                .zip(4..1_000)
                 .for_each(|(data, at)| self.offer(Mode::Tools, spot, part(at), "tools", &data));
         }
     }
 
+    /// Has the client drop what it has of a reply, since it would append to that.
+    fn retract(&mut self, spot: &Spot, part: (u64, usize), reply: &str, origin: &Value) {
+        let removal = json!({ "type": "remove", "id": reply, "content": "" });
+        self.offer(Mode::MessagesTuple, spot, part, "messages", &json!([removal, origin]));
+    }
+
     pub(super) fn sent(&mut self, id: EventId, sent: &Sent, tail: &Tail) -> Result<(), Error> {
+        self.is_torn &= self.seen.is_some_and(|seen| id != EventId { part: 0, ..seen });
         let Some(spot) = self.spot(id, &sent.subgraph, &sent.task) else { return Ok(()) };
         let origin = |frames: &Self| frames.origin(&spot, (&sent.task, &sent.node), tail);
         match &sent.payload {
@@ -227,13 +248,16 @@ impl Frames {
                         let reply = self.namer(&sent.task, &sent.subgraph, tail)?.next_reply();
                         let data = json!({ &reply: { "metadata": origin(self) } });
                         self.offer(Mode::Messages, &spot, (0, 0), "messages/metadata", &data);
+                        if self.is_torn {
+                            self.retract(&spot, (0, 1), &reply, &origin(self));
+                        }
                         (reply, String::new())
                     }
                 };
                 self.offer(
                     Mode::MessagesTuple,
                     &spot,
-                    (0, 1),
+                    (0, 2),
                     "messages",
                     &json!([chunk(&reply, text, &[]), origin(self)]),
                 );
@@ -241,7 +265,7 @@ impl Frames {
                     said.push_str(text);
                     self.push(
                         &spot,
-                        (0, 2),
+                        (0, 3),
                         "messages/partial",
                         &json!([{ "type": "ai", "id": reply, "content": said }]),
                     );
@@ -249,8 +273,7 @@ impl Frames {
                 self.replies.insert(sent.task.clone(), (reply, said));
             }
             Payload::TokensRetracted if let Some((reply, _)) = self.replies.remove(&sent.task) => {
-                let removal = json!({ "type": "remove", "id": reply, "content": "" });
-                self.offer(Mode::MessagesTuple, &spot, (0, 0), "messages", &json!([removal, origin(self)]));
+                self.retract(&spot, (0, 0), &reply, &origin(self));
             }
             _ => {}
         }

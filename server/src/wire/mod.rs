@@ -19,6 +19,18 @@ pub(crate) fn derived_id(parts: &[&str]) -> String {
     Uuid::new_v5(&Uuid::NAMESPACE_OID, parts.join("\0").as_bytes()).to_string()
 }
 
+/// A pause's id as 32 hex digits, since a LangGraph graph that passes an interrupt on knows an id by that form.
+pub(crate) fn interrupt_id(pause: &str) -> String {
+    let packed = |(life, number): (&str, &str)| Some(format!("{life}{:016x}", number.parse::<u64>().ok()?));
+    pause.split_once('-').and_then(packed).unwrap_or_else(|| pause.into())
+}
+
+/// Undoes [`interrupt_id`], and leaves any other id as it is.
+pub(crate) fn pause_id(interrupt: &str) -> String {
+    let packed = u128::from_str_radix(interrupt, 16).ok().filter(|_| interrupt.len() == 32);
+    packed.map_or_else(|| interrupt.into(), |packed| format!("{:016x}-{}", packed >> 64, packed as u64))
+}
+
 pub(crate) fn new_id() -> String {
     Uuid::now_v7().to_string()
 }

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 use throughline_core::{Checkpoint, CheckpointId, CheckpointKind, Pause, Status, ThreadState};
 
-use super::{Dialect, derived_id, time};
+use super::{Dialect, derived_id, interrupt_id, time};
 
 /// Something that a paused thread waits for.
 pub(crate) struct Interrupt<'a> {
@@ -17,7 +17,7 @@ pub(crate) struct Interrupt<'a> {
 impl Interrupt<'_> {
     /// Python builds its own `Interrupt` from these keys, and takes no others.
     fn shown(&self) -> Value {
-        json!({ "id": self.id, "value": self.value })
+        json!({ "id": interrupt_id(self.id), "value": self.value })
     }
 }
 
@@ -98,7 +98,10 @@ pub(crate) fn interrupts_by_task(thread: &str, state: &ThreadState<Value>) -> Ma
     waiting.map(|mut task| (task["id"].as_str().unwrap_or_default().into(), task["interrupts"].take())).collect()
 }
 
+/// The id is padded, since `useStream` takes the branch with the greatest id, as text, for the newest.
 pub(crate) fn address(thread: &str, checkpoint: Option<CheckpointId>) -> Value {
+    let padded = |(entry, position): (&str, &str)| format!("{entry:0>10}.{position:0>8}");
+    let checkpoint = checkpoint.and_then(|id| id.to_string().split_once('.').map(padded));
     json!({ "thread_id": thread, "checkpoint_ns": "", "checkpoint_id": checkpoint })
 }
 

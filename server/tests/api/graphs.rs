@@ -58,6 +58,9 @@ fn again(node: &'static str) -> impl Fn(&Job) -> &'static str {
 
 pub(crate) fn shipping(name: &str, gate: Gate<Job>) -> Result<Graph<Job>> {
     let ship = async |job: Arc<Job>| {
+        if job.label == "stuck" {
+            std::future::pending::<()>().await;
+        }
         Ok(Job::update().left(job.left.saturating_sub(1)).push_log(format!("shipped {}", job.label)))
     };
     Ok(StateGraph::<Job>::new(name)

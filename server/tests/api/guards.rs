@@ -103,9 +103,15 @@ async fn an_owner_reaches_only_their_own() {
         assert_eq!(bob.ok("POST /threads/search", search.clone()).await, json!([]));
         assert_eq!(ann.ok("POST /threads/count", search).await, 2);
     }
+    bob.refuses("GET /metrics", Null, 403, "admin").await;
     assert_eq!(bob.ok("POST /threads/prune", json!({ "thread_ids": ["t"] })).await["pruned_count"], 0);
     assert_eq!(bob.ok("POST /store/items/search", Null).await["items"], json!([]));
     assert_eq!(root.get("/store/items?namespace=ann.notes&key=k").await["value"]["a"], 1);
+
+    root.ok("PATCH /threads/draft", json!({ "metadata": { "owner": "bob" } })).await;
+    for (api, count) in [(ann, 1), (bob, 1), (root, 2)] {
+        assert_eq!(api.ok("POST /threads/count", Null).await, count);
+    }
 }
 
 #[tokio::test]
@@ -116,7 +122,7 @@ async fn what_the_server_lacks_is_an_error_that_names_it() {
         (json!({ "interrupt_before": ["work"] }), "interrupt_before"),
         (json!({ "stream_mode": ["values", "events"] }), "events"),
         (json!({ "multitask_strategy": "merge" }), "merge"),
-        (json!({ "config": { "recursion_limit": 5 } }), "recursion_limit"),
+        (json!({ "config": { "recursion_limit": 0 } }), "recursion_limit"),
         (json!({ "config": { "configurable": { "model": "large" } } }), "model"),
         (json!({ "input": null, "command": { "goto": "work" } }), "goto"),
         (json!({ "after_seconds": -1 }), "after_seconds"),

@@ -150,3 +150,33 @@ async fn a_server_with_no_graphs_lists_and_decides_the_librarys_threads() {
     thread.recover().await.unwrap();
     assert_eq!(api.get("/threads/t/state").await["values"]["log"], json!(["shipped tea"]));
 }
+
+#[tokio::test]
+async fn a_checkpoint_in_the_config_holds_a_resume_to_it_too() {
+    let api = Api::start().await;
+    let first = api.wait("t", run("orders", json!({ "left": 12 }), Null)).await;
+    let mut stale = resume("orders", json!(true));
+    stale["config"] = json!({ "configurable": api.get("/threads/t/state").await["checkpoint"] });
+    api.ok("POST /threads/t/decisions", json!({ "decisions": [{ "type": "approve", "id": id(&first) }] })).await;
+    api.until("/threads/t", "/status", json!("interrupted")).await;
+    api.refuses(WAIT, stale, 409, "moved on").await;
+
+    for _ in 0..11 {
+        api.wait("t", resume("orders", json!(true))).await;
+    }
+    let history = api.ok("POST /threads/t/history", json!({ "limit": 100 })).await;
+    let ids = history.as_array().unwrap().iter().map(|state| state["checkpoint"]["checkpoint_id"].as_str().unwrap());
+    assert!(ids.rev().is_sorted(), "`useStream` compares them as text");
+}
+
+#[tokio::test]
+async fn unread_signals_have_a_limit() {
+    let storage = Storage::from(Memory::new());
+    let api = Api::serving(graphs::server(storage.clone()).unwrap()).await;
+    api.wait("t", labelled("orders", "tea")).await;
+    for _ in 0..999 {
+        storage.thread("t").signal(&throughline::Signal::new("unread"), 0).await.unwrap();
+    }
+    api.ok("POST /threads/t/signals/unread", Null).await;
+    api.refuses("POST /threads/t/signals/unread", Null, 429, "1000").await;
+}

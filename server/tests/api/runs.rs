@@ -3,9 +3,9 @@
 use futures_util::future::join_all;
 use serde_json::Value::Null;
 use serde_json::json;
-use throughline::{Memory, Storage};
+use throughline::{Memory, START, State, StateGraph, Storage};
 
-use crate::graphs;
+use crate::graphs::{self, Job};
 use crate::harness::{Api, labelled, run, server};
 
 #[tokio::test]
@@ -108,4 +108,91 @@ async fn a_shutdown_finishes_the_step_and_hands_the_run_over() {
     let new = Api::serving(graphs::server(storage).unwrap()).await;
     assert_eq!(new.get(&format!("{path}/join")).await["log"].as_array().unwrap().len(), 900);
     assert_eq!(new.get(&path).await["status"], "success");
+}
+
+#[tokio::test]
+async fn a_recursion_limit_caps_each_run_wherever_it_waits() {
+    let api = Api::serving(server().concurrency(1)).await;
+    let limited =
+        |input, limit: u32| run("jobs", input, json!({ "config": { "recursion_limit": limit, "callbacks": [] } }));
+    assert_eq!(api.wait("t", limited(json!({ "left": 3 }), 3)).await["left"], 0);
+
+    api.create("other", labelled("jobs", "hold")).await;
+    let path = api.create("t", limited(json!({ "left": 9 }), 3)).await;
+    api.release("hold").await;
+    assert!(api.get(&format!("{path}/join")).await["__error__"]["message"].to_string().contains("limit of 3 steps"));
+    api.wait("t", limited(Null, 2)).await;
+    assert_eq!(api.get("/threads/t").await["values"]["left"], 4);
+    assert_eq!(api.wait("t", run("jobs", Null, Null)).await["left"], 0);
+}
+
+#[tokio::test]
+async fn a_rollback_of_a_resume_keeps_the_run_before_it() {
+    let api = Api::start().await;
+    let approve = json!({ "assistant_id": "orders", "command": { "resume": true, "update": { "label": "stuck" } } });
+    api.wait("t", labelled("orders", "tea")).await;
+    let path = api.create("t", approve.clone()).await;
+    api.ok(&format!("POST {path}/cancel?action=rollback"), Null).await;
+    assert_eq!(api.get("/threads/t/state").await["interrupts"][0]["value"], "Ship tea?");
+
+    api.create("t", approve).await;
+    let next = api.wait("t", run("orders", json!({}), json!({ "multitask_strategy": "rollback" }))).await;
+    assert_eq!(next["__interrupt__"][0]["value"], "Ship tea?");
+}
+
+#[tokio::test]
+async fn delayed_runs_give_way_to_a_later_rollback_and_do_not_pile_up() {
+    let api = Api::start().await;
+    let later =
+        |seconds: f64| run("jobs", json!({}), json!({ "after_seconds": seconds, "multitask_strategy": "rollback" }));
+    for _ in 0..110 {
+        api.create("t", later(3_600.0)).await;
+    }
+    let path = api.create("t", later(0.01)).await;
+    assert_eq!(api.get(&format!("{path}/join")).await["log"], json!([":0"]));
+    assert_eq!(api.get("/threads/t/runs?status=pending").await, json!([]));
+    assert_eq!(api.get("/threads/t/runs?status=interrupted&limit=1000").await.as_array().unwrap().len(), 101);
+}
+
+#[tokio::test]
+async fn a_search_pages_through_threads_that_have_run_and_those_that_have_not() {
+    let api = Api::start().await;
+    api.create("busy", labelled("jobs", "hold")).await;
+    for nth in 0..450 {
+        api.ok("POST /threads", json!({ "thread_id": nth.to_string(), "metadata": { "first": nth == 0 } })).await;
+        if nth % 100 == 50 {
+            api.wait(&nth.to_string(), labelled("jobs", "")).await;
+        }
+    }
+    let found = async |mut search: serde_json::Value| {
+        search["select"] = json!(["thread_id"]);
+        api.ok("POST /threads/search", search).await.as_array().unwrap().clone()
+    };
+    let all = found(json!({ "limit": 1000 })).await;
+    assert_eq!(all.len(), 451);
+    for offset in [0, 199, 448] {
+        assert_eq!(found(json!({ "limit": 3, "offset": offset })).await, all[offset..offset + 3]);
+    }
+    assert_eq!(found(json!({ "metadata": { "first": true } })).await, [json!({ "thread_id": "0" })]);
+    assert_eq!(found(json!({ "status": "busy" })).await, [json!({ "thread_id": "busy" })]);
+}
+
+#[tokio::test]
+async fn a_queue_goes_on_past_input_that_cannot_start() {
+    let gate = std::sync::Arc::new(tokio::sync::Semaphore::new(0));
+    let opened = gate.clone();
+    let work = move || {
+        let gate = gate.clone();
+        async move { Ok(gate.acquire().await.map(|_| Job::update())?) }
+    };
+    let route = |job: &Job| if job.label == "astray" { "nowhere" } else { "work" };
+    let picky = StateGraph::<Job>::new("picky").add_node("work", work).add_conditional_edges(START, ["work"], route);
+    let api = Api::serving(server().graph(&picky.compile().unwrap())).await;
+    let mut runs = Vec::new();
+    for label in ["first", "astray", "last"] {
+        runs.push(api.create("t", labelled("picky", label)).await);
+    }
+    opened.add_permits(1);
+    api.until(&runs[2], "/status", json!("success")).await;
+    assert_eq!(api.get(&format!("{}/join", runs[1])).await["__error__"]["error"], "RunFailed");
 }

@@ -68,6 +68,8 @@ async fn a_threads_stream_spans_its_runs() {
         events.extend(stream.next().await);
     }
     assert_eq!(names(&events), ["metadata values custom updates values metadata"; 2].join(" "));
+    let answer = api.request("GET /threads/t/stream", &Null).send().await.unwrap();
+    assert_eq!(answer.headers()["location"], "/threads/t/stream?stream_mode=run_modes");
     for (nth, event) in events[..11].iter().enumerate() {
         let mut again = api.with("last-event-id", &event.id).open("GET /threads/t/stream", Null).await;
         assert_eq!(again.next().await.as_ref(), events.get(nth + 1));
@@ -110,4 +112,35 @@ async fn a_thousand_streams_at_once_lose_no_event() {
         assert_eq!(names(&events), format!("metadata values{}", " custom updates values".repeat(3)));
         assert_eq!(events[10].data["log"], json!(["hold:3", "hold:2", "hold:1"]));
     }
+}
+
+#[tokio::test]
+async fn a_new_thread_under_an_old_id_gets_none_of_the_old_ones_events() {
+    let storage = Storage::from(Memory::new());
+    let api = Api::serving(graphs::server(storage.clone()).unwrap()).await;
+    let other = Api::serving(graphs::server(storage.clone()).unwrap()).await;
+    let job = |left: u32| run("jobs", json!({ "left": left }), modes(&["custom"]));
+    api.wait("t", job(1)).await;
+    let mut tail = storage.thread("t").tail(1);
+    tail.fetch().await.unwrap();
+
+    other.ok("DELETE /threads/t", Null).await;
+    let path = other.create("t", job(9)).await;
+    other.get(&format!("{path}/join")).await;
+    assert_eq!(names(&api.open(&format!("GET {path}/stream"), Null).await.rest().await), "metadata");
+    assert_eq!(tail.fetch().await.unwrap_err().kind(), throughline::ErrorKind::UnknownThread);
+}
+
+#[tokio::test]
+async fn half_a_reply_is_taken_back_by_a_server_that_sends_it_whole() {
+    let storage = Storage::from(Memory::new());
+    let api = Api::serving(graphs::server(storage.clone()).unwrap()).await;
+    let other = Api::serving(graphs::server(storage).unwrap()).await;
+    let stream = api.open(STREAM, run("chat", json!({ "messages": "hi" }), modes(&["messages-tuple"]))).await;
+    let (route, first) = (format!("GET {}/stream", stream.run), stream.rest().await.remove(1));
+
+    let rest = other.with("last-event-id", &first.id).open(&route, Null).await.rest().await;
+    let messages = rest.iter().map(|event| ["type", "id", "content"].map(|key| event.data[0][key].clone()));
+    let id = &first.data[0]["id"];
+    assert_eq!(json!(Vec::from_iter(messages)), json!([["remove", id, ""], ["ai", id, "You said hi"]]));
 }

@@ -1,10 +1,14 @@
 """`RemoteGraph`, alone and as a node of a Python graph."""
 
+from typing import Any, TypedDict
+
+import pytest
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.pregel.remote import RemoteGraph
 from langgraph.types import Command
+from langgraph_sdk.errors import UnprocessableEntityError
 
 CONFIG: RunnableConfig = {"configurable": {"thread_id": "t"}}
 
@@ -21,6 +25,29 @@ def test_as_a_node_it_repeats_no_message(server):
 
     paused = graph.invoke({"messages": [("user", "delete")]}, CONFIG)  # type: ignore[call-overload]
     assert paused["__interrupt__"][0].value["actions"][0]["tool"] == "erase"
+
+
+class Purchase(TypedDict):
+    label: str
+    left: int
+    log: list[str]
+    budget: int
+
+
+def test_as_a_node_it_takes_its_own_keys_and_its_parents_resume(server):
+    builder = StateGraph(Purchase)
+    builder.add_node("remote", RemoteGraph("strict", sync_client=server.client))
+    builder.add_edge(START, "remote")
+    graph: Any = builder.compile(checkpointer=InMemorySaver())
+    config = {"configurable": {"thread_id": "t", "user_id": "7"}, "recursion_limit": 25}
+
+    [first] = graph.invoke({"label": "tea", "left": 2, "budget": 5}, config)["__interrupt__"]
+    with pytest.raises(UnprocessableEntityError, match="interrupt_id"):
+        graph.invoke(Command(resume="yes"), config)
+    [second] = graph.invoke(Command(resume={first.id: "yes"}), config)["__interrupt__"]
+    assert graph.invoke(Command(resume={first.id: "yes"}), config)["__interrupt__"] == [second]
+    values = graph.invoke(Command(resume={second.id: "no"}), config)
+    assert (values["log"], values["budget"]) == (["shipped tea"], 5)
 
 
 def test_alone(server):
