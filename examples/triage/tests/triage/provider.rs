@@ -67,7 +67,7 @@ pub(crate) fn plan(summary: &str) -> ResponseTemplate {
 
 /// A failure that the client does not retry by itself.
 pub(crate) fn refusal() -> ResponseTemplate {
-    ResponseTemplate::new(400).set_body_json(json!({ "error": { "message": "out of order" } }))
+    ResponseTemplate::new(403).set_body_json(json!({ "error": { "message": "out of order" } }))
 }
 
 /// A response that does not come while a test lasts.
