@@ -109,7 +109,10 @@ pub(super) async fn stream(
     params: Params,
     Body(request): Body<RunRequest>,
 ) -> Open {
-    let run = app.start(&caller, params.find("thread"), &request, &new_id()).await?;
+    let (thread, id) = (params.find("thread"), new_id());
+    // The run may fill its feed before it has a follower.
+    let _interest = app.feeds.interest(thread.unwrap_or(&id), &request.modes());
+    let run = app.start(&caller, thread, &request, &id).await?;
     let headers = located(&run, "stream");
     let connection = Connection::to(&app, caller, run, (request.modes(), None), request.cancels_on_disconnect());
     Ok((headers, connection.events()).into_response())

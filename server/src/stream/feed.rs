@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use throughline_core::{Notice, Observer, Payload, Sent};
 use tokio::sync::watch;
 
-use super::EventId;
+use super::{EventId, Modes};
 
 /// How much a thread's feed holds before it drops its oldest events.
 const FEED_BYTES: usize = 8 << 20;
@@ -36,7 +36,7 @@ pub(super) struct Recent {
     /// The last event to have been dropped.
     pub(super) dropped: EventId,
     /// How many readers want the events, and how far the quickest has come.
-    pub(super) readers: usize,
+    readers: usize,
     pub(super) read: EventId,
     events: VecDeque<(EventId, Arc<Sent>, usize)>,
     bytes: usize,
@@ -100,7 +100,23 @@ impl Recent {
     }
 }
 
+/// While this is held, a run waits for a reader rather than drop events that none has taken.
+pub(crate) struct Interest(Arc<Feed>);
+
+impl Drop for Interest {
+    fn drop(&mut self) {
+        self.0.send_if_modified(|recent| (recent.readers -= 1, false).1);
+    }
+}
+
 impl Feeds {
+    /// A reader's interest in a thread's feed, if its modes have anything that only a feed holds.
+    pub(crate) fn interest(&self, thread: &str, modes: &Modes) -> Option<Interest> {
+        let feed = modes.are_live().then(|| self.of(thread))?;
+        feed.send_if_modified(|recent| (recent.readers += 1, false).1);
+        Some(Interest(feed))
+    }
+
     pub(super) fn of(&self, thread: &str) -> Arc<Feed> {
         let mut feeds = self.0.lock();
         match feeds.get(thread) {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use throughline_core::{Logged, News, Status, Tail};
 use tokio::sync::watch;
 
-use super::feed::{Feed, Recent};
+use super::feed::{Feed, Interest, Recent};
 use super::frames::{Frame, Frames};
 use super::{EventId, Modes};
 use crate::run::{Place, Run};
@@ -26,6 +26,7 @@ pub(crate) struct Follower {
     tail: Tail,
     frames: Frames,
     feed: Arc<Feed>,
+    _interest: Option<Interest>,
     changes: watch::Receiver<Recent>,
     /// The last of the feed's events to be passed.
     cursor: EventId,
@@ -67,8 +68,7 @@ impl Follower {
     }
 
     fn new(app: &App, caller: Caller, thread: String, from: u64, modes: Modes, seen: Option<EventId>) -> Self {
-        let feed = app.feeds.of(&thread);
-        feed.send_if_modified(|recent| (recent.readers += usize::from(modes.are_live()), false).1);
+        let (feed, _interest) = (app.feeds.of(&thread), app.feeds.interest(&thread, &modes));
         let forgiven = seen.unwrap_or(feed.borrow().dropped);
         app.metrics.readers.inc();
         Self {
@@ -81,6 +81,7 @@ impl Follower {
             caller,
             thread,
             feed,
+            _interest,
             forgiven,
             run: None,
             inside: None,
@@ -265,7 +266,6 @@ impl Follower {
 
 impl Drop for Follower {
     fn drop(&mut self) {
-        self.feed.send_if_modified(|recent| (recent.readers -= usize::from(self.frames.modes.are_live()), false).1);
         self.app.metrics.readers.dec();
     }
 }
