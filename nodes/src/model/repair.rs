@@ -6,7 +6,7 @@ use super::{Message, Model, Request, Response, call_checked};
 
 /// A model's last attempt did not fit either.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("the model gave no valid answer in {attempts} attempts: {problem}")]
+#[error("the model gave no valid answer in {attempts} attempt{}: {problem}", if *attempts == 1 { "" } else { "s" })]
 #[non_exhaustive]
 pub struct InvalidOutput {
     /// How many replies were turned down.
