@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use serde_json::{Value, json};
 use throughline_core::{
-    CheckpointId, Decision, Error, ErrorKind, Graph, IfBusy, Input, Metadata, Shape, State, Ticket, Update,
+    CheckpointId, Decision, Durability, Error, ErrorKind, Graph, IfBusy, Input, Metadata, Shape, State, Ticket, Update,
     WorkerHandle,
 };
 use throughline_nodes::{Message, Plan};
@@ -35,6 +35,8 @@ pub(crate) trait Served: Send + Sync {
     fn shape(&self) -> &Shape;
 
     fn has_field(&self, name: &str) -> bool;
+
+    fn durability(&self) -> Durability;
 
     /// The default state, if there is one.
     fn initial(&self) -> Option<Value>;
@@ -86,6 +88,10 @@ impl<S: State> Served for Graph<S> {
 
     fn has_field(&self, name: &str) -> bool {
         Graph::has_field(self, name)
+    }
+
+    fn durability(&self) -> Durability {
+        Graph::durability(self)
     }
 
     fn initial(&self) -> Option<Value> {

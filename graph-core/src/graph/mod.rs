@@ -53,6 +53,11 @@ impl<S: State> Graph<S> {
         Self { durability, ..self }
     }
 
+    /// When its steps reach the disk, unless a call chooses otherwise.
+    pub fn durability(&self) -> Durability {
+        self.durability
+    }
+
     /// A handle on the thread with this id, which need not exist yet. An id has 1 to 512 bytes and no NUL.
     pub fn thread(&self, id: impl Into<Name>) -> Thread<S> {
         Thread::new(self.clone(), id.into())

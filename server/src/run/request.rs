@@ -38,7 +38,7 @@ pub(crate) struct RunRequest {
     stream_resumable: bool,
     /// Every resume is strict.
     strict_resume: bool,
-    /// The graph's own setting holds, which by default is the safest.
+    /// The least that the client accepts. The graph's own setting holds, which by default is the safest.
     durability: Option<Durability>,
     checkpoint_during: bool,
     #[serde(flatten, skip_serializing)]
@@ -119,6 +119,14 @@ enum Durability {
 }
 
 impl RunRequest {
+    pub(super) fn check_durability(&self, given: throughline_core::Durability) -> Result<(), ApiError> {
+        use throughline_core::Durability::{EachStep, WriteBehind};
+        match (self.durability, given) {
+            (None | Some(Durability::Exit), _) | (_, EachStep) | (Some(Durability::Async), WriteBehind) => Ok(()),
+            _ => Err(ApiError::invalid("the graph is served with a weaker `durability` than that")),
+        }
+    }
+
     pub(crate) fn modes(&self) -> Modes {
         Modes::new(self.stream_mode.clone().map(Vec::from).unwrap_or_default(), self.stream_subgraphs)
     }

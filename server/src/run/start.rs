@@ -48,6 +48,7 @@ impl App {
         }
         let assistant = self.assistant(caller, &request.assistant_id).await?;
         let graph = self.graph(&assistant.settings().graph_id)?;
+        request.check_durability(graph.durability())?;
         let mut defaults = self.defaults(&**graph, assistant.settings().options(), false)?;
         defaults.extend(self.defaults(&**graph, (&request.config, &request.context), request.is_from_a_node())?);
         Ok(Launch { app: self, caller, request, assistant, graph, defaults })

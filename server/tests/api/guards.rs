@@ -145,3 +145,15 @@ async fn what_the_server_lacks_is_an_error_that_names_it() {
     let metrics = api.request("GET /metrics", &Null).send().await.unwrap().text().await.unwrap();
     assert!(metrics.contains("throughline_runs_accepted_total{graph=\"jobs\"} 1\n"), "{metrics}");
 }
+
+#[tokio::test]
+async fn a_run_is_never_less_durable_than_it_asks() {
+    use throughline::prelude::*;
+    let lax = StateGraph::<crate::graphs::Job>::new("lax").add_node("work", async || Ok(())).add_edge(START, "work");
+    let api = Api::serving(server().graph(&lax.compile().unwrap().with_durability(Durability::WriteBehind))).await;
+    let asking = |graph, durability| run(graph, json!({}), json!({ "durability": durability }));
+    api.refuses("POST /runs/wait", asking("lax", "sync"), 422, "durability").await;
+    for (graph, durability) in [("lax", "async"), ("jobs", "sync"), ("jobs", "exit")] {
+        assert_eq!(api.ok("POST /runs/wait", asking(graph, durability)).await["left"], 0);
+    }
+}
