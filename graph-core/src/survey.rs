@@ -1,60 +1,86 @@
 //! What a service needs of a thread, without its graph's code.
 
-use serde_json::Value;
+use std::sync::Arc;
 
-use crate::log::{Mail, Record};
+use serde_json::value::RawValue;
+
+use crate::log::{Book, Mail, Record};
 use crate::run::Halt;
 use crate::stored::view::{status, view};
+use crate::stored::{Fold, Known, Present};
 use crate::thread::check_metadata;
-use crate::{Error, ErrorKind, Metadata, StoredThread, ThreadState, Ticket};
+use crate::{Checkpoint, CheckpointId, Error, ErrorKind, Metadata, StoredThread, ThreadState, Ticket};
 
 /// A thread with its [`Ticket`]s, counting the input and metadata that are still in its inbox.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Survey {
-    /// The thread, with its state as JSON.
-    pub state: ThreadState<Value>,
+    /// The thread, apart from its [`values`](Self::values).
+    pub state: ThreadState<()>,
     /// The name of its graph.
     pub graph: String,
     /// The last entry of its log.
     pub entry: u64,
     /// Whether it will go on by itself: it is running, due or asleep, or its queued input can start.
     pub busy: bool,
-    /// Oldest first.
-    pub tickets: Vec<Ticket>,
     /// How many signals no task has received yet.
     pub signals: usize,
+    fold: Arc<Fold>,
+}
+
+impl Survey {
+    /// Its state, as JSON.
+    pub fn values(&self) -> Result<Box<RawValue>, Error> {
+        self.fold.image.root.state.to_raw()
+    }
+
+    /// Its tickets, oldest first.
+    pub fn tickets(&self) -> impl DoubleEndedIterator<Item = &Ticket> {
+        self.fold.image.tickets.iter().map(|ticket| &**ticket)
+    }
+
+    /// Its newest checkpoint and the id of the one before, if it was read from before both. If not, its
+    /// [`history`](StoredThread::history) tells.
+    pub fn checkpoint(&self) -> Option<(&Checkpoint, CheckpointId)> {
+        self.fold.checkpoint.as_ref().zip(self.fold.previous)
+    }
 }
 
 impl StoredThread {
     /// Reads the thread as it stands, with its tickets.
     pub async fn survey(&self) -> Result<Survey, Error> {
         self.named(async {
-            let (mut opened, mut signals) = (self.open().await?, 0);
-            if opened.has_mail {
+            let (mut present, mut signals) = (self.existing().await?, 0);
+            if present.has_mail {
                 // In this order, a letter that the owner takes meanwhile is in the log.
                 let letters = self.storage()?.letters(&self.id).await?;
-                opened = self.open().await?;
+                present = self.existing().await?;
                 let mut mail = Vec::new();
                 for (_, letter) in letters {
                     let message = letter.message()?;
                     signals += usize::from(matches!(message, Mail::Signal { .. }));
                     let is_settled = match &message {
-                        Mail::Revoke(key) => opened.book.image().serving.as_ref() != Some(key),
+                        Mail::Revoke(key) => present.known.fold.image.serving.as_ref() != Some(key),
                         other => matches!(other, Mail::Input(_) | Mail::Metadata(_) | Mail::Discard(_)),
                     };
                     mail.extend(is_settled.then_some((message, letter.time)));
                 }
-                opened.book.take_mail(mail)?;
+                if !mail.is_empty() {
+                    let image = &mut Arc::make_mut(&mut present.known.fold).image;
+                    let mut book = Book::unstored(std::mem::take(image));
+                    book.take_mail(mail)?;
+                    *image = book.into_image();
+                }
             }
-            let image = opened.book.image();
+            let Present { known: Known { fold, head, .. }, held, .. } = present;
+            let image = &fold.image;
             Ok(Survey {
-                state: view(image, image.root.state.to_value()?, status(image, opened.held)),
+                state: view(image, (), status(image, held)),
                 graph: image.root.graph.to_string(),
-                entry: opened.head.sequence,
+                entry: head.sequence,
                 busy: !image.is_at_rest() || image.takes_queue(),
-                tickets: image.tickets.iter().cloned().collect(),
                 signals: signals + image.signals.values().map(|unread| unread.len()).sum::<usize>(),
+                fold,
             })
         })
         .await

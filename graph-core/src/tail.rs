@@ -1,12 +1,15 @@
 //! Reading a thread's log forwards, while anyone anywhere writes it.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use crate::log::{End, Frame, Image, Op, Page, Path, Record, Source, Standing, Write, replay};
-use crate::stored::unknown;
+use crate::log::{End, Frame, Op, Page, Path, Record, Source, Standing, Write, replay};
+use crate::storage::{Head, Loaded};
 use crate::stored::view::{past_status, view};
+use crate::stored::{Fold, unknown};
 use crate::{Checkpoint, CheckpointId, Error, Name, Sent, StoredThread, ThreadState, Ticket, Timestamp};
 
 /// How many entries one fetch reads ahead.
@@ -18,15 +21,15 @@ const STRIDE: u64 = 256;
 pub struct Tail {
     thread: StoredThread,
     from: u64,
-    /// The last entry to be fetched, and what tells it from another thread's entry of that number.
-    fetched: Option<(u64, Timestamp, u64)>,
+    /// The last entry to be fetched. Its writer is known only if it was the head.
+    fetched: Head,
+    /// Otherwise this tells it from another thread's entry of that number.
+    mark: Option<(Timestamp, u64)>,
     pages: VecDeque<Page>,
     records: VecDeque<(CheckpointId, Timestamp, Record)>,
-    image: Image,
+    fold: Fold,
     /// The graph that the entry has brought to a new step, and whose tasks start if the entry keeps the thread.
     starting: Option<Path>,
-    checkpoint: Option<Checkpoint>,
-    parent: Option<CheckpointId>,
 }
 
 /// What a [`Tail`] found, and where.
@@ -76,41 +79,88 @@ pub enum News {
 impl StoredThread {
     /// Reads the log from this entry on, or from its oldest if that has been pruned.
     pub fn tail(&self, from: u64) -> Tail {
-        let (fetched, pages, records, image, starting, checkpoint, parent) = Default::default();
-        Tail { thread: self.clone(), from: from.max(1), fetched, pages, records, image, starting, checkpoint, parent }
+        let (fetched, mark, pages, records, fold, starting) = Default::default();
+        Tail { thread: self.clone(), from: from.max(1), fetched, mark, pages, records, fold, starting }
     }
 }
 
 impl Tail {
     /// The last entry that has been fetched.
     pub fn fetched(&self) -> u64 {
-        self.fetched.map_or(0, |(entry, ..)| entry)
+        self.fetched.sequence
     }
 
     /// Reads more entries, and says whether there may be yet more.
     pub async fn fetch(&mut self) -> Result<bool, Error> {
-        let wanted = self.fetched.map_or(self.from, |(entry, ..)| entry + 1);
-        let (mut segments, oldest) = (Vec::new(), self.fetched.map_or(self.from, |(entry, ..)| entry));
-        for until in [Some(wanted.saturating_add(STRIDE).min(i64::MAX as u64)), None] {
+        let thread = self.thread.clone();
+        let wanted = if self.fetched() == 0 { self.from } else { self.fetched() + 1 };
+        let until = wanted.saturating_add(STRIDE).min(i64::MAX as u64);
+        let fetch = async { if self.go_on(until).await? { Ok(()) } else { self.seek(until).await } };
+        thread.named(fetch).await.map(|()| self.fetched() >= until)
+    }
+
+    /// Reads on from the last entry that was fetched or is cached, and says whether the log still has that.
+    async fn go_on(&mut self, until: u64) -> Result<bool, Error> {
+        let cache = self.thread.storage()?.cache.as_ref().filter(|_| self.fetched() == 0);
+        let cached = cache.and_then(|cache| cache.get(&self.thread.id)).filter(|it| it.head.sequence + 1 == self.from);
+        let seen = match (&cached, self.fetched) {
+            (Some(cached), _) => cached.head,
+            (None, Head { sequence: 0, .. }) if self.from > 1 => return Ok(false),
+            // It is read again, for its mark.
+            (None, last) if last.is_new() => Head { sequence: last.sequence.saturating_sub(1), ..last },
+            (None, last) => last,
+        };
+        let Some(Loaded { head, entries, .. }) = self.thread.load_after(seen, until).await? else { return Ok(false) };
+        let is_unbroken = entries.iter().map(|entry| entry.sequence).eq(seen.sequence + 1..=head.sequence.min(until));
+        if !is_unbroken || (seen.is_new() && entries.is_empty()) {
+            return Ok(false);
+        }
+        let pages = self.thread.pages(entries)?;
+        if let Some(cached) = cached {
+            (self.fold, self.fetched) = (Arc::unwrap_or_clone(cached.fold), seen);
+        } else if self.fetched() == 0 {
+            replay::check(&pages, head.sequence.min(until))?;
+        }
+        if !pages.is_empty() {
+            self.take(pages)?;
+        }
+        if self.fetched() == head.sequence {
+            self.fetched = head;
+        }
+        Ok(true)
+    }
+
+    /// Reads from the snapshot before the last entry that was fetched, or before the first that is wanted.
+    async fn seek(&mut self, until: u64) -> Result<(), Error> {
+        let (mut segments, oldest) = (Vec::new(), if self.fetched() == 0 { self.from - 1 } else { self.fetched() });
+        for until in [Some(until), None] {
             let walk = self.thread.walk_back(until, |segment| {
                 replay::check(&segment.pages, segment.last)?;
                 let is_short = segment.before().is_some_and(|before| before >= oldest);
                 segments.push(segment.pages);
                 Ok(is_short)
             });
-            self.thread.named(walk).await?;
+            walk.await?;
             if !segments.is_empty() {
                 break;
             }
         }
-        let (mark, last) = (|page: &Page| (page.sequence, page.time, page.run), self.fetched());
         let pages: Vec<_> = segments.into_iter().rev().flatten().collect();
+        // The store has just said that this entry is not the one that was fetched.
+        if !self.fetched.is_new() && pages.iter().any(|page| page.sequence == self.fetched()) {
+            return Err(unknown());
+        }
+        self.take(pages)
+    }
+
+    fn take(&mut self, pages: Vec<Page>) -> Result<(), Error> {
+        let (mark, last) = (|page: &Page| Some((page.time, page.run)), self.fetched());
         // A log that is shorter, or has another entry in that place, is that of a new thread with the same id.
-        let is_same = pages.iter().all(|page| page.sequence != last || Some(mark(page)) == self.fetched);
-        self.fetched =
-            Some(pages.last().filter(|head| is_same && head.sequence >= last).map(mark).ok_or_else(unknown)?);
+        let is_same = pages.iter().all(|page| page.sequence != last || mark(page) == self.mark);
+        let newest = pages.last().filter(|newest| is_same && newest.sequence >= last).ok_or_else(unknown)?;
+        (self.fetched, self.mark) = (Head { sequence: newest.sequence, ..Head::default() }, mark(newest));
         self.pages.extend(pages.into_iter().filter(|page| page.sequence > last));
-        Ok(self.fetched() >= wanted.saturating_add(STRIDE))
+        Ok(())
     }
 
     /// Moves on to the next news in what has been fetched, but not past the entry `until`.
@@ -125,10 +175,10 @@ impl Tail {
                 self.records.push_back((end, page.time, Record::Ignore(String::new())));
                 continue;
             };
-            let was_serving = self.image.serving.clone();
+            let was_serving = self.fold.image.serving.clone();
             let found = if self.records.is_empty() { self.started() } else { self.apply(id, time, record)? };
             if let Some((path, news)) = found.filter(|_| id.entry >= self.from) {
-                let subgraph = self.image.frame(&path).map(|frame| frame.subgraph.clone()).unwrap_or_default();
+                let subgraph = self.fold.image.frame(&path).map(|frame| frame.subgraph.clone()).unwrap_or_default();
                 let CheckpointId { entry, position } = id;
                 return Ok(Some(Logged {
                     entry,
@@ -147,11 +197,13 @@ impl Tail {
         let is_due = matches!(record, Record::End(End::Stopped | End::Paused));
         let found = match &record {
             Record::Snapshot(_) | Record::Ticket(_) | Record::Close { .. } => Some((Path::ROOT, News::Tickets)),
-            Record::Task { path, index, result } if id.entry >= self.from => self.image.frame(path).and_then(|frame| {
-                let (task, node) = (task_id(path, frame, *index), frame.tasks.get(*index)?.node.clone());
-                let replaced = result.writes.iter().filter(|it| it.1 == Op::Set).map(|it| it.0.clone()).collect();
-                Some((path.clone(), News::Finished { task, node, update: plain(&result.writes), replaced }))
-            }),
+            Record::Task { path, index, result } if id.entry >= self.from => {
+                self.fold.image.frame(path).and_then(|frame| {
+                    let (task, node) = (task_id(path, frame, *index), frame.tasks.get(*index)?.node.clone());
+                    let replaced = result.writes.iter().filter(|it| it.1 == Op::Set).map(|it| it.0.clone()).collect();
+                    Some((path.clone(), News::Finished { task, node, update: plain(&result.writes), replaced }))
+                })
+            }
             Record::Step(step) => {
                 self.starting = Some(step.path.clone()).filter(|_| !matches!(step.source, Source::EditAs(_)));
                 let is_submitted = || self.records.iter().any(|(.., later)| matches!(later, Record::Ticket(_)));
@@ -166,16 +218,14 @@ impl Tail {
             Record::End(_) => Some((Path::ROOT, News::Rested)),
             _ => None,
         };
-        if let Some(kind) = replay::apply(&mut self.image, id, record)? {
-            self.parent = self.checkpoint.replace(replay::describe(id, time, kind, &self.image)).map(|it| it.id);
-        }
-        Ok(found.filter(|_| !is_due || self.image.is_at_rest()))
+        self.fold.apply(id, time, record)?;
+        Ok(found.filter(|_| !is_due || self.fold.image.is_at_rest()))
     }
 
     fn started(&mut self) -> Option<(Path, News)> {
-        let path = self.starting.take().filter(|_| self.image.end.is_none())?;
+        let path = self.starting.take().filter(|_| self.fold.image.end.is_none())?;
         let is_free = |frame: &&Frame| frame.hold.as_ref().is_none_or(|hold| hold.standing == Standing::Approved);
-        let frame = self.image.frame(&path).filter(is_free)?;
+        let frame = self.fold.image.frame(&path).filter(is_free)?;
         let tasks = frame.open_tasks().map(|(index, task)| (task_id(&path, frame, index), task.node.clone()));
         let tasks: Vec<_> = tasks.collect();
         (!tasks.is_empty()).then_some((path, News::Started(tasks)))
@@ -183,42 +233,42 @@ impl Tail {
 
     /// The name of the thread's graph, once there has been news.
     pub fn graph(&self) -> &str {
-        &self.image.root.graph
+        &self.fold.image.root.graph
     }
 
-    /// The thread as of the last news.
-    pub fn state(&self) -> Result<ThreadState<Value>, Error> {
-        Ok(view(&self.image, self.image.root.state.to_value()?, past_status(&self.image)))
+    /// The thread as of the last news, apart from its [`values`](Self::values).
+    pub fn state(&self) -> ThreadState<()> {
+        view(&self.fold.image, (), past_status(&self.fold.image))
     }
 
     /// The state of the graph that [`Logged::call`] names, while it is under way.
-    pub fn values(&self, call: &str) -> Result<Value, Error> {
-        self.image.frame(&Path::from(call)).map_or(Ok(Value::Null), |frame| frame.state.to_value())
+    pub fn values(&self, call: &str) -> Result<Box<RawValue>, Error> {
+        self.fold.image.frame(&Path::from(call)).map_or_else(|| Ok(Box::default()), |frame| frame.state.to_raw())
     }
 
     /// How many steps the root graph has taken in this run, and how many tasks its next one has.
     pub fn step(&self) -> (u64, usize) {
-        (self.image.root.taken, self.image.root.tasks.len())
+        (self.fold.image.root.taken, self.fold.image.root.tasks.len())
     }
 
     /// The last checkpoint that was passed, and the id of the one before.
     pub fn checkpoint(&self) -> Option<(&Checkpoint, Option<CheckpointId>)> {
-        self.checkpoint.as_ref().map(|checkpoint| (checkpoint, self.parent))
+        self.fold.checkpoint.as_ref().map(|checkpoint| (checkpoint, self.fold.previous))
     }
 
     /// Whether this thread, as of the last news, sent it, and not a deleted one that had the same id.
     pub fn is_source_of(&self, sent: &Sent) -> bool {
-        self.image.incarnation == sent.incarnation
+        self.fold.image.incarnation == sent.incarnation
     }
 
     /// The thread's tickets, oldest first.
     pub fn tickets(&self) -> impl DoubleEndedIterator<Item = &Ticket> {
-        self.image.tickets.iter()
+        self.fold.image.tickets.iter().map(|ticket| &**ticket)
     }
 
     /// The key of the ticket that has started and not closed.
     pub fn serving(&self) -> Option<&str> {
-        self.image.serving.as_deref()
+        self.fold.image.serving.as_deref()
     }
 }
 

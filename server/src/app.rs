@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::StatusCode;
-use serde_json::Value;
 use throughline_core::{Shape, Storage, StoredThread, ThreadState, WorkerHandle};
 use throughline_nodes::Store;
 use tokio::sync::watch;
@@ -63,13 +62,9 @@ impl App {
     }
 
     /// A thread of the engine's and how it stands, if it is the caller's to see.
-    pub(crate) async fn inspect(
-        &self,
-        caller: &Caller,
-        id: &str,
-    ) -> Result<(StoredThread, ThreadState<Value>), ApiError> {
+    pub(crate) async fn inspect(&self, caller: &Caller, id: &str) -> Result<(StoredThread, ThreadState<()>), ApiError> {
         let thread = self.storage.thread(id.to_owned());
-        let state = thread.inspect().await?;
+        let state = thread.survey().await?.state;
         caller.may_see(&state.metadata).then_some((thread, state)).ok_or_else(|| ApiError::not_found("thread", id))
     }
 }

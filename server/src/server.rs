@@ -24,6 +24,7 @@ use crate::stream::Feeds;
 use crate::{ApiError, App, Caller, api, inspector, metrics};
 
 const BODY_BYTES: usize = 16 << 20;
+const CACHE_BYTES: usize = 128 << 20;
 const CONCURRENCY: usize = 2_048;
 /// How long a shutdown waits for steps to finish and for clients to go. A run that is left is recovered later.
 const GRACE: Duration = Duration::from_secs(25);
@@ -50,7 +51,7 @@ pub struct Server {
 impl Server {
     /// A server with no graphs yet. As it is, it shows the threads in `storage` and records decisions on them.
     pub fn new(storage: impl Into<Storage>) -> Self {
-        let (storage, (graphs, ignored, guard)) = (storage.into(), Default::default());
+        let (storage, (graphs, ignored, guard)) = (storage.into().with_cache(CACHE_BYTES), Default::default());
         let (store, worker) = (Store::new(storage.clone()), Worker::new().concurrency(CONCURRENCY));
         Self { storage, graphs, store, ignored, worker, guard }
     }

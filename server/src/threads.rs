@@ -1,10 +1,11 @@
 //! Threads as clients see them: the engine's, and drafts.
 
-use serde_json::{Value, json};
-use throughline_core::{ErrorKind, Metadata, Query, Status, Survey, ThreadInfo, Ticket, Timestamp};
+use serde_json::json;
+use serde_json::value::RawValue;
+use throughline_core::{Error, ErrorKind, Metadata, Query, Status, Survey, ThreadInfo, Ticket, Timestamp};
 
 use crate::drafts::Draft;
-use crate::wire::{self, Dialect};
+use crate::wire::{self, Dialect, Shown};
 use crate::{ApiError, App, Caller};
 
 /// The key of the metadata that marks the thread of a stateless run.
@@ -30,12 +31,12 @@ impl Found {
         if let Self::Stored(survey) = self { Some(survey) } else { None }
     }
 
-    pub(crate) fn values(&self) -> &Value {
-        self.survey().map_or(&Value::Null, |survey| &survey.state.values)
+    pub(crate) fn values(&self) -> Result<Box<RawValue>, Error> {
+        self.survey().map_or_else(|| Ok(Box::default()), Survey::values)
     }
 
-    pub(crate) fn tickets(&self) -> &[Ticket] {
-        self.survey().map_or(&[], |survey| &survey.tickets)
+    pub(crate) fn tickets(&self) -> impl DoubleEndedIterator<Item = &Ticket> {
+        self.survey().into_iter().flat_map(Survey::tickets)
     }
 
     /// The engine would edit or roll back a run that is only due or asleep, and so end it.
@@ -147,26 +148,31 @@ impl App {
         Ok(self.storage.threads(&query).await?.into_iter().find(|info| info.id == id))
     }
 
-    pub(crate) async fn show_thread(&self, id: &str, found: Found) -> Result<Value, ApiError> {
+    pub(crate) async fn show_thread(&self, id: &str, found: Found) -> Result<Shown, ApiError> {
         let times = match &found {
             Found::Draft(draft) => (draft.created_at, draft.created_at),
             Found::Stored(_) => self.info(id).await?.map(|it| (it.created_at, it.updated_at)).unwrap_or_default(),
         };
-        Ok(self.show_thread_at(id, found, times))
+        self.show_thread_at(id, found, times)
     }
 
-    pub(crate) fn show_thread_at(&self, id: &str, found: Found, (created, updated): (Timestamp, Timestamp)) -> Value {
+    pub(crate) fn show_thread_at(
+        &self,
+        id: &str,
+        found: Found,
+        (created, updated): (Timestamp, Timestamp),
+    ) -> Result<Shown, ApiError> {
         let mut shown = json!({
             "thread_id": id, "status": found.status(), "metadata": found.metadata(),
             "created_at": wire::time(created), "updated_at": wire::time(updated), "state_updated_at": wire::time(updated),
-            "values": {}, "interrupts": {}, "config": {}, "context": {},
+            "interrupts": {}, "config": {}, "context": {},
         });
-        let dialect = self.dialect(id, &found);
-        if let Found::Stored(survey) = found {
-            shown["metadata"]["graph_id"] = survey.graph.into();
-            shown["interrupts"] = wire::state::interrupts_by_task(id, &survey.state).into();
-            shown["values"] = dialect.values(survey.state.values);
-        }
-        shown
+        let Some(survey) = found.survey() else {
+            shown["values"] = json!({});
+            return Ok(shown.into());
+        };
+        shown["metadata"]["graph_id"] = survey.graph.as_str().into();
+        shown["interrupts"] = wire::state::interrupts_by_task(id, &survey.state).into();
+        Ok(Shown::new(shown, self.dialect(id, &found).text(survey.values()?)))
     }
 }

@@ -46,6 +46,7 @@ pub(crate) struct Counts {
     appends: AtomicUsize,
     bytes: AtomicUsize,
     rows_read: AtomicUsize,
+    entries_read: AtomicUsize,
 }
 
 impl Probe {
@@ -55,6 +56,14 @@ impl Probe {
 
     pub(crate) fn calls(&self) -> usize {
         self.counts.calls.load(SeqCst)
+    }
+
+    pub(crate) fn entries_read(&self) -> usize {
+        self.counts.entries_read.load(SeqCst)
+    }
+
+    fn tally(&self, loaded: Option<Loaded>) -> Option<Loaded> {
+        loaded.inspect(|loaded| _ = self.counts.entries_read.fetch_add(loaded.entries.len(), SeqCst))
     }
 
     pub(crate) fn appends(&self) -> usize {
@@ -109,7 +118,11 @@ impl Checkpointer for Probe {
     }
 
     async fn load(&self, thread: &str, until: Option<u64>) -> Result<Option<Loaded>, StoreError> {
-        self.pass(self.inner.checkpointer().load(thread, until)).await
+        self.pass(self.inner.checkpointer().load(thread, until)).await.map(|loaded| self.tally(loaded))
+    }
+
+    async fn load_after(&self, thread: &str, seen: Head, until: u64) -> Result<Option<Loaded>, StoreError> {
+        self.pass(self.inner.checkpointer().load_after(thread, seen, until)).await.map(|loaded| self.tally(loaded))
     }
 
     async fn post(&self, thread: &str, key: Option<&str>, body: &[u8]) -> Result<Posted, StoreError> {

@@ -1,12 +1,13 @@
 //! Appending, loading and deleting.
 
-use throughline_core::storage::{Append, Entry};
+use throughline_core::storage::{Append, Entry, Fence, Head};
 
 use super::{DONE, HOLD, Stores, Writer, assert_refused, together};
 
 pub(super) async fn run(stores: &Stores) {
     entries_read_back_exactly(stores).await;
     a_load_starts_at_a_snapshot(stores).await;
+    a_load_goes_on_from_an_entry(stores).await;
     an_append_must_follow_the_head(stores).await;
     a_repeated_append_changes_nothing(stores).await;
     a_deleted_thread_leaves_nothing(stores).await;
@@ -39,6 +40,28 @@ async fn a_load_starts_at_a_snapshot(stores: &Stores) {
         let loaded = stores.rival.load("log/snapshots", until).await.unwrap().unwrap();
         let sequences: Vec<_> = loaded.entries.iter().map(|entry| entry.sequence).collect();
         assert_eq!((sequences, loaded.head), (expected.collect(), writer.head), "loading until {until:?}");
+    }
+}
+
+async fn a_load_goes_on_from_an_entry(stores: &Stores) {
+    let mut writer = stores.create("log/after", DONE).await;
+    let first = writer.head;
+    writer = writer.rival(&stores.store);
+    for sequence in 2..=5 {
+        writer.send(Append { snapshot: sequence == 4, ..writer.draft(b"x", HOLD) }).await.unwrap();
+    }
+    let anyones = Head { sequence: 2, fence: Fence::default() };
+    for (seen, until, expected) in
+        [(first, u64::MAX, 2..6), (first, 3, 2..4), (anyones, 4, 3..5), (writer.head, 9, 0..0)]
+    {
+        let loaded = stores.rival.load_after("log/after", seen, until).await.unwrap().unwrap();
+        let sequences: Vec<_> = loaded.entries.iter().map(|entry| entry.sequence).collect();
+        assert_eq!((sequences, loaded.head, loaded.held), (expected.collect(), writer.head, true), "after {seen:?}");
+    }
+    let (anothers, unwritten) = (Head { sequence: 2, ..first }, Head { sequence: 6, ..writer.head });
+    for (thread, seen) in [("log/after", anothers), ("log/after", unwritten), ("log/absent", anyones)] {
+        let loaded = stores.rival.load_after(thread, seen, 9).await.unwrap();
+        assert!(loaded.is_none(), "nothing follows an entry that is not in the log");
     }
 }
 

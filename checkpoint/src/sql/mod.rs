@@ -111,15 +111,13 @@ where
                 .bind(thread.to_owned())
                 .bind(until.try_into().unwrap_or(i64::MAX)),
         };
-        type Row = (i64, i64, bool, i64, Option<i64>, Option<Vec<u8>>);
-        let rows: Vec<Row> = self.fetch(statement).await?;
-        let Some(&(head, fence, held, mail, ..)) = rows.first() else { return Ok(None) };
-        let entry = |(.., sequence, body): Row| Some(Entry { sequence: sequence?.cast_unsigned(), body: body? });
-        let mut entries: Vec<_> = rows.into_iter().filter_map(entry).collect();
-        // Sorted here, where it moves no bodies.
-        entries.sort_by_key(|entry| entry.sequence);
-        let head = Head { sequence: head.cast_unsigned(), fence: Fence(fence) };
-        Ok(Some(Loaded { head, held, has_mail: mail > 0, entries }))
+        Ok(loaded(self.fetch(statement).await?))
+    }
+
+    async fn load_after(&self, thread: &str, seen: Head, until: u64) -> Result<Option<Loaded>, StoreError> {
+        let statement = query_as(self.statements.load_after.clone()).bind(thread.to_owned());
+        let statement = statement.bind(until.try_into().unwrap_or(i64::MAX)).bind(seen.sequence.cast_signed());
+        Ok(loaded(self.fetch(statement.bind(seen.fence.0)).await?))
     }
 
     async fn append(&self, append: &Append) -> Result<(), StoreError> {
@@ -234,6 +232,19 @@ where
         }
         self.writer.close().await;
     }
+}
+
+/// A thread's head, fence, lease and mail, with one of its entries if any was asked for.
+type LoadedRow = (i64, i64, bool, i64, Option<i64>, Option<Vec<u8>>);
+
+fn loaded(rows: Vec<LoadedRow>) -> Option<Loaded> {
+    let &(head, fence, held, mail, ..) = rows.first()?;
+    let entry = |(.., sequence, body): LoadedRow| Some(Entry { sequence: sequence?.cast_unsigned(), body: body? });
+    let mut entries: Vec<_> = rows.into_iter().filter_map(entry).collect();
+    // Sorted here, where it moves no bodies.
+    entries.sort_by_key(|entry| entry.sequence);
+    let head = Head { sequence: head.cast_unsigned(), fence: Fence(fence) };
+    Some(Loaded { head, held, has_mail: mail > 0, entries })
 }
 
 fn thread_info(row: (String, String, String, String, i64, i64)) -> Result<ThreadInfo, BoxError> {

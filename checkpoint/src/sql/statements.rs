@@ -33,6 +33,7 @@ pub(crate) fn sql(text: String) -> SqlStr {
 pub(super) struct Statements {
     pub(super) load: SqlStr,
     pub(super) load_until: SqlStr,
+    pub(super) load_after: SqlStr,
     pub(super) writer_of: SqlStr,
     pub(super) make_due: SqlStr,
     pub(super) post: SqlStr,
@@ -59,10 +60,10 @@ pub(super) struct Statements {
 impl Statements {
     pub(super) fn new<DB: Dialect>(Tables { threads, log, inbox, keyed, .. }: &Tables) -> Self {
         let (held, sequence) = (held::<DB>(), DB::SEQUENCE);
-        let load = |first: &str, last: &str| {
+        let load = |first: &str, last: &str, condition: &str| {
             sql(format!(
                 "SELECT t.head, t.fence, {held}, t.mail, {sequence}, l.body
-                 FROM {threads} t LEFT JOIN {log} l ON {} WHERE t.id = $1",
+                 FROM {threads} t LEFT JOIN {log} l ON {} WHERE t.id = $1 {condition}",
                 DB::entries("t.number", first, last)
             ))
         };
@@ -72,6 +73,8 @@ impl Statements {
             "coalesce((SELECT {sequence} FROM {log} l WHERE {} AND l.snapshot ORDER BY {order} DESC LIMIT 1), 1)",
             DB::entries("t.number", "1", last)
         );
+        let has_seen =
+            format!("AND ($4 = 0 OR $4 = (SELECT l.fence FROM {log} l WHERE {}))", DB::entries("t.number", "$3", "$3"));
         // The subquery hides the limit. If Postgres expected fewer rows than that, it would sort the whole range for
         // each page.
         let scan = |until: &str| {
@@ -81,8 +84,9 @@ impl Statements {
         let row = "space = $1 AND key = $2";
         let insert = format!("INSERT INTO {keyed} VALUES ($1, $2, $3) ON CONFLICT (space, key)");
         Self {
-            load: load("t.base", "t.head"),
-            load_until: load(&snapshot, last),
+            load: load("t.base", "t.head", ""),
+            load_until: load(&snapshot, last, ""),
+            load_after: load("$3 + 1", last, &has_seen),
             writer_of: sql(format!(
                 "SELECT l.fence FROM {threads} t JOIN {log} l ON {} WHERE t.id = $1",
                 DB::entries("t.number", "$2", "$2")

@@ -52,15 +52,18 @@ impl Book {
         Self { image, drafting: Some(Drafting::default()) }
     }
 
-    /// For a thread that was folded from `entries`.
-    pub(crate) fn loaded(image: Image, entries: &[Page]) -> Self {
-        let cost = entries.iter().map(|entry| entry.len() + ROW_COST).sum();
-        let threshold = Some(RATIO * image.root.state.size() + SLACK);
+    /// For a thread that was folded from entries of this [cost](cost_after).
+    pub(crate) fn loaded(image: Image, cost: usize) -> Self {
+        let threshold = Some(RATIO * (image.root.state.size() + image.size_of_calls()) + SLACK);
         Self { image, drafting: Some(Drafting { cost, threshold, ..Drafting::default() }) }
     }
 
     pub(crate) fn image(&self) -> &Image {
         &self.image
+    }
+
+    pub(crate) fn into_image(self) -> Image {
+        self.image
     }
 
     /// Applies a record to the image and adds it to the entry. One that does not apply is not added.
@@ -146,6 +149,13 @@ impl Book {
         drafting.cost += entry.page.len() + ROW_COST;
         Some(entry)
     }
+}
+
+/// What a load would read once these entries follow some that cost `before`.
+pub(crate) fn cost_after(before: usize, entries: &[Page]) -> usize {
+    entries
+        .iter()
+        .fold(before, |cost, entry| entry.len() + ROW_COST + if entry.starts_with_snapshot() { 0 } else { cost })
 }
 
 impl Drafting {

@@ -87,6 +87,10 @@ impl Document {
         parse(&self.text()).map_err(|cause| error!(Corrupt, "its state is damaged").caused_by(cause))
     }
 
+    pub(crate) fn to_raw(&self) -> std::result::Result<Box<RawValue>, crate::Error> {
+        RawValue::from_string(self.text()).map_err(|cause| error!(Corrupt, "its state is damaged").caused_by(cause))
+    }
+
     /// About as long as `text`, without building it.
     pub(crate) fn size(&self) -> usize {
         let size = |content: &Content| match content {

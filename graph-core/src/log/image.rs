@@ -1,6 +1,7 @@
 //! A whole thread, as the fold of its records. A live run and a reader apply the same records with the same code.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -8,7 +9,7 @@ use uuid::Uuid;
 
 use super::{Awaited, End, Frame, Hold, Memo, Meter, Origin, Path, Queued, Record, Source, Standing, Start, Step};
 use crate::json::Json;
-use crate::{Approval, BoxError, Metadata, Parent, PartialText, Spending, Ticket};
+use crate::{Approval, BoxError, Metadata, Name, Parent, PartialText, Spending, Ticket};
 
 /// How many keys of runs, and of signals, a thread remembers, so that its snapshots do not grow with its age.
 const KEYS_KEPT: usize = 1_000;
@@ -53,7 +54,7 @@ pub(crate) struct Image {
     #[serde(skip_serializing_if = "VecDeque::is_empty")]
     pub(crate) keys: VecDeque<RunKey>,
     #[serde(skip_serializing_if = "VecDeque::is_empty")]
-    pub(crate) tickets: VecDeque<Ticket>,
+    pub(crate) tickets: VecDeque<Arc<Ticket>>,
     /// The key of the ticket that has started and not closed.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) serving: Option<String>,
@@ -98,7 +99,7 @@ pub(crate) enum Cancel {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct RunKey {
-    pub(crate) key: String,
+    pub(crate) key: Name,
     /// The run's last entry, once a later run has started.
     pub(crate) until: Option<u64>,
 }
@@ -276,7 +277,7 @@ impl Image {
         // Input that failed to start goes too, if other input supersedes it.
         self.queue.pop_front_if(|queued| self.blocked || Some(&queued.key) == key.as_ref());
         if let Some(key) = key {
-            remember(&mut self.keys, RunKey { key, until: None }, KEYS_KEPT);
+            remember(&mut self.keys, RunKey { key: key.into(), until: None }, KEYS_KEPT);
         }
         (self.run, self.run_after, self.blocked) = (self.run + 1, Some(base), false);
         (self.routes_cancel, self.cancel, self.diverted) = (routes_cancel, None, false);

@@ -16,7 +16,7 @@ pub(crate) mod replay;
 mod ticket;
 mod waits;
 
-pub(crate) use book::Book;
+pub(crate) use book::{Book, cost_after};
 pub(crate) use document::Document;
 pub(crate) use frame::{Frame, Hold, Standing};
 pub(crate) use image::{Cancel, Image, is_default};

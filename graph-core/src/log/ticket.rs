@@ -1,5 +1,7 @@
 //! Calls that the log remembers, so that a service can report on each from any process.
 
+use std::sync::Arc;
+
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -54,13 +56,19 @@ impl Ticket {
 
 impl Image {
     pub(crate) fn ticket(&self, key: &str) -> Option<&Ticket> {
-        self.tickets.iter().rfind(|ticket| ticket.key == key)
+        self.tickets.iter().rfind(|ticket| ticket.key == key).map(|ticket| &**ticket)
+    }
+
+    /// About how much of a snapshot is its tickets and its runs' keys.
+    pub(super) fn size_of_calls(&self) -> usize {
+        let tickets = self.tickets.iter().map(|ticket| ticket.key.len() + ticket.note.text().len() + 80);
+        tickets.chain(self.keys.iter().map(|run| run.key.len() + 20)).sum()
     }
 
     /// The last entry before the latest call, if that was a ticket's which carried a run on and did not start it.
     pub(crate) fn carried_on_after(&self) -> Option<u64> {
         let latest = self.tickets.iter().max_by_key(|ticket| ticket.entry)?;
-        let has_carried_on = self.run_after < latest.entry && self.keys.iter().all(|run| run.key != latest.key);
+        let has_carried_on = self.run_after < latest.entry && self.keys.iter().all(|run| latest.key != run.key);
         latest.entry.filter(|_| has_carried_on).map(|entry| entry - 1)
     }
 
@@ -89,14 +97,14 @@ impl Image {
             self.serving = Some(ticket.key.clone());
         }
         if let Some(queued) = self.tickets.iter_mut().rfind(|queued| queued.key == ticket.key) {
-            return *queued = ticket;
+            return *queued = ticket.into();
         }
         if self.tickets.len() >= TICKETS_KEPT
             && let Some(oldest) = self.tickets.iter().position(|ticket| ticket.closed.is_some())
         {
             self.tickets.remove(oldest);
         }
-        self.tickets.push_back(ticket);
+        self.tickets.push_back(ticket.into());
     }
 
     pub(super) fn close_ticket(&mut self, key: &str, closed: (Status, Timestamp)) {
@@ -104,7 +112,9 @@ impl Image {
         if closed.0 == Status::Cancelled {
             self.queue.retain(|queued| queued.key != key);
         }
-        self.tickets.iter_mut().rfind(|ticket| ticket.key == key).into_iter().for_each(|it| it.closed = Some(closed));
+        if let Some(ticket) = self.tickets.iter_mut().rfind(|ticket| ticket.key == key) {
+            Arc::make_mut(ticket).closed = Some(closed);
+        }
     }
 }
 

@@ -18,6 +18,11 @@ pub trait Checkpointer: Table {
     /// Reads, consistently, the row and the entries from the last snapshot up to `until`, or else up to the head.
     async fn load(&self, thread: &str, until: Option<u64>) -> Result<Option<Loaded>, StoreError>;
 
+    /// Like [`load`](Self::load), but the entries start just after `seen`, wherever the snapshots are.
+    ///
+    /// It is `None` too unless the log has that entry from that writer. With the default fence, that is not checked.
+    async fn load_after(&self, thread: &str, seen: Head, until: u64) -> Result<Option<Loaded>, StoreError>;
+
     /// Adds one entry, and holds or releases the thread in the same commit.
     ///
     /// It is [`StoreError::Refused`] unless the head is `append.after` and nobody else holds a live lease. Repeating

@@ -78,6 +78,12 @@ impl Row {
         self.log.last_key_value().map(|(&sequence, entry)| Head { sequence, fence: entry.fence }).unwrap_or_default()
     }
 
+    fn load(&self, first: u64, last: u64) -> Loaded {
+        let entries = self.log.range(first..).take_while(|(sequence, _)| **sequence <= last);
+        let entries = entries.map(|(&sequence, entry)| Entry { sequence, body: entry.body.to_vec() }).collect();
+        Loaded { head: self.head(), held: self.is_held(Timestamp::now()), has_mail: !self.inbox.is_empty(), entries }
+    }
+
     fn is_held(&self, now: Timestamp) -> bool {
         self.lease_until.is_some_and(|until| until > now)
     }
@@ -114,11 +120,13 @@ impl Checkpointer for Memory {
         Ok(self.0.lock().rows.get(thread).map(|row| {
             let end = until.unwrap_or(u64::MAX);
             let start = row.log.range(..=end).rfind(|(_, entry)| entry.snapshot).map_or(0, |(&start, _)| start);
-            let entries =
-                row.log.range(start..=end).map(|(&sequence, entry)| Entry { sequence, body: entry.body.to_vec() });
-            let held = row.is_held(Timestamp::now());
-            Loaded { head: row.head(), held, has_mail: !row.inbox.is_empty(), entries: entries.collect() }
+            row.load(start, end)
         }))
+    }
+
+    async fn load_after(&self, thread: &str, seen: Head, until: u64) -> Result<Option<Loaded>, StoreError> {
+        let fits = |row: &&Row| seen.is_new() || row.log.get(&seen.sequence).is_some_and(|it| it.fence == seen.fence);
+        Ok(self.0.lock().rows.get(thread).filter(fits).map(|row| row.load(seen.sequence + 1, until)))
     }
 
     async fn append(&self, append: &Append) -> Result<(), StoreError> {

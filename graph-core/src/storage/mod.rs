@@ -31,6 +31,7 @@ use tokio::sync::watch;
 use self::heartbeat::Heartbeat;
 use crate::error::error;
 use crate::log::{Mail, Page};
+use crate::stored::Cache;
 use crate::{Error, Status};
 
 /// How long a store may be out of reach before a call gives up.
@@ -43,6 +44,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 pub struct Storage {
     heartbeat: Arc<Heartbeat>,
     pub(crate) cipher: Cipher,
+    pub(crate) cache: Option<Arc<Cache>>,
     /// Tells this process's workers that something has become due.
     work: Arc<watch::Sender<()>>,
 }
@@ -50,7 +52,7 @@ pub struct Storage {
 impl<C: Checkpointer> From<C> for Storage {
     fn from(checkpointer: C) -> Self {
         let heartbeat = Heartbeat::start(Arc::new(checkpointer), Duration::from_secs(15));
-        Self { heartbeat, cipher: Cipher::default(), work: Arc::default() }
+        Self { heartbeat, cipher: Cipher::default(), cache: None, work: Arc::default() }
     }
 }
 
@@ -69,7 +71,9 @@ impl Storage {
     #[cfg(feature = "encryption")]
     #[must_use]
     pub fn with_encryption(self, keys: Keyring) -> Self {
-        Self { cipher: Cipher(Some(Arc::new(keys))), ..self }
+        // What these keys open must not reach a handle that lacks them.
+        let cache = self.cache.map(|cache| cache.emptied().into());
+        Self { cipher: Cipher(Some(Arc::new(keys))), cache, ..self }
     }
 
     /// Lists a page of threads, of any graph, in the order of their ids or [newest first](Query::newest_first).

@@ -3,6 +3,7 @@
 use futures_util::future::BoxFuture;
 use serde::Serialize;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::view::{past_status, view};
 use super::{Segment, StoredThread};
@@ -24,11 +25,11 @@ pub struct History {
 /// A checkpoint, with the thread as it was there.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
-pub struct PastState {
+pub struct PastState<S = Value> {
     /// The checkpoint.
     pub checkpoint: Checkpoint,
     /// The thread, with its state as JSON.
-    pub state: ThreadState<Value>,
+    pub state: ThreadState<S>,
 }
 
 /// The entries that a page is replayed from.
@@ -53,6 +54,12 @@ impl History {
     /// The page with a whole state for each checkpoint, so keep it short if the state is large.
     pub async fn states(self) -> Result<Vec<PastState>, Error> {
         self.read(|checkpoint, image| Ok(PastState { checkpoint, state: inspect(image)? })).await
+    }
+
+    /// Like [`states`](Self::states), with each state as text, which is far quicker to pass on.
+    pub async fn raw_states(self) -> Result<Vec<PastState<Box<RawValue>>>, Error> {
+        let state = |image: &Image| image.root.state.to_raw().map(|values| view(image, values, past_status(image)));
+        self.read(|checkpoint, image| Ok(PastState { checkpoint, state: state(image)? })).await
     }
 
     async fn read<T>(&self, read: impl Fn(Checkpoint, &Image) -> Result<T, Error>) -> Result<Vec<T>, Error> {

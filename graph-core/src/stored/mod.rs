@@ -1,7 +1,9 @@
 //! What can be done to a thread without its graph's code.
 
 mod activity;
+mod cache;
 mod checkpoint;
+mod fold;
 mod fork;
 mod history;
 mod open;
@@ -13,7 +15,9 @@ mod transfer;
 pub(crate) mod view;
 
 pub use activity::{Activity, CallKind, CallMade, DecisionMade, Failure, Ruling};
+pub(crate) use cache::Cache;
 pub use checkpoint::{Checkpoint, CheckpointId, CheckpointKind, Parent};
+pub(crate) use fold::{Fold, Known, Present};
 use futures_util::future::BoxFuture;
 pub use history::{History, PastState};
 pub(crate) use open::{Opened, Segment, unknown};
@@ -135,6 +139,7 @@ impl StoredThread {
             // A damaged thread can be deleted too, and then leaves its listeners to the next publisher.
             let topics = self.open().await.map(|opened| opened.book.image().topic_waits()).unwrap_or_default();
             let existed = self.storage()?.call(|store| store.delete(&self.id, None)).await?;
+            self.storage()?.cache.as_ref().and_then(|cache| cache.remove(&self.id));
             self.storage()?.unlisten(&self.id, topics).await.map(|()| existed)
         })
         .await

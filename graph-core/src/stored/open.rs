@@ -1,8 +1,10 @@
 //! Loading a thread, and writing to one that runs no node.
 
-use super::StoredThread;
+use std::sync::Arc;
+
+use super::{Known, Present, StoredThread};
 use crate::error::error;
-use crate::log::{Book, Demand, End, Image, Page, Record, replay};
+use crate::log::{Book, Demand, End, Image, Page, Record, cost_after, replay};
 use crate::run::{Halt, Journal, Ledger, end_for};
 use crate::storage::{Entry, Fence, Head, Loaded, busy};
 use crate::{Durability, Error};
@@ -40,6 +42,12 @@ impl Opened {
     }
 }
 
+impl From<Present> for Opened {
+    fn from(Present { known: Known { fold, head, cost }, held, has_mail }: Present) -> Self {
+        Self { book: Book::loaded(Arc::unwrap_or_clone(fold).image, cost), head, held, has_mail }
+    }
+}
+
 /// The entries from one snapshot up to some later point.
 pub(crate) struct Segment {
     pub(crate) pages: Vec<Page>,
@@ -62,7 +70,11 @@ impl StoredThread {
         self.storage()?.call(|store| store.load(&self.id, until)).await
     }
 
-    pub(super) fn pages(&self, entries: Vec<Entry>) -> Result<Vec<Page>, Error> {
+    pub(crate) async fn load_after(&self, seen: Head, until: u64) -> Result<Option<Loaded>, Error> {
+        self.storage()?.call(|store| store.load_after(&self.id, seen, until)).await
+    }
+
+    pub(crate) fn pages(&self, entries: Vec<Entry>) -> Result<Vec<Page>, Error> {
         let cipher = &self.storage()?.cipher;
         entries.into_iter().map(|entry| Page::open(entry, &self.id, cipher)).collect()
     }
@@ -91,9 +103,13 @@ impl StoredThread {
     }
 
     pub(crate) async fn open_if_exists(&self) -> Result<Option<Opened>, Error> {
+        if self.storage()?.cache.is_some() {
+            return Ok(self.present().await?.map(Opened::from));
+        }
         let Some(Loaded { head, held, has_mail, entries }) = self.load(None).await? else { return Ok(None) };
         let pages = self.pages(entries)?;
-        Ok(Some(Opened { book: Book::loaded(replay::image(&pages, head.sequence)?, &pages), head, held, has_mail }))
+        let book = Book::loaded(replay::image(&pages, head.sequence)?, cost_after(0, &pages));
+        Ok(Some(Opened { book, head, held, has_mail }))
     }
 
     pub(crate) async fn open(&self) -> Result<Opened, Error> {

@@ -60,7 +60,7 @@ impl<S: State> Thread<S> {
             let image = opened.book.image();
             let due = image.is_due(Timestamp::now());
             let forgotten = || error!(Stale, "it no longer remembers the run with this key").in_thread(&self.stored.id);
-            match image.keys.iter().find(|run| run.key == key).map(|run| run.until) {
+            match image.keys.iter().find(|run| key == run.key).map(|run| run.until) {
                 Some(Some(last)) => {
                     let then = async { self.outcome(&self.segment(Some(last)).await?.ok_or_else(forgotten)?.image()?) };
                     return self.named(then).await;

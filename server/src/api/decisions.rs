@@ -50,7 +50,8 @@ impl Verdict {
             Self::Approve { id, edit: None } => Decision::approve(pause_id(&id)),
             Self::Approve { id, edit: Some(edit) } => {
                 let graph = app.graph(&survey.graph)?;
-                let (edit, _) = Dialect::new(Some(graph), thread, &survey.tickets).input(edit, &survey.state.values)?;
+                let dialect = Dialect::new(Some(graph), thread, survey.tickets());
+                let (edit, _) = dialect.input(edit, &dialect.context(|| survey.values())?)?;
                 graph.approve_with(&pause_id(&id), &edit)?
             }
             Self::Reject { id, reason } => Decision::reject(pause_id(&id), reason.unwrap_or_default()),

@@ -10,6 +10,7 @@ use serde_json::Value;
 use throughline_core::Metadata;
 
 use crate::ApiError;
+use crate::wire::Shown;
 
 const PAGE_LIMIT: usize = 1_000;
 const OFFSET_LIMIT: usize = 1_000_000;
@@ -48,7 +49,7 @@ impl Default for Paging {
 impl Paging {
     /// The page of `items`, by default the newest first.
     pub(super) fn respond(&self, mut items: Vec<Value>) -> Result<Response, ApiError> {
-        let (end, key) = (check_page(self.limit, self.offset)?, self.sort_by.as_deref().unwrap_or("created_at"));
+        let key = self.sort_by.as_deref().unwrap_or("created_at");
         if items.first().is_some_and(|first| first.get(key).is_none()) {
             return Err(cannot_sort(key));
         }
@@ -57,8 +58,18 @@ impl Paging {
             items.reverse();
         }
         items.sort_by(|a, b| self.sort_order.apply(a[key].as_str().cmp(&b[key].as_str())));
+        self.respond_in_order(items.into_iter(), |item| item)
+    }
+
+    /// The page of `items`, of which only those on it are shown.
+    pub(super) fn respond_in_order<T>(
+        &self,
+        items: impl ExactSizeIterator<Item = T>,
+        show: impl Fn(T) -> Value,
+    ) -> Result<Response, ApiError> {
+        let end = check_page(self.limit, self.offset)?;
         let next = (items.len() > end).then(|| ("x-pagination-next", end.to_string()));
-        let page = items.into_iter().take(end).skip(self.offset).map(|item| select(item, &self.select));
+        let page = items.take(end).skip(self.offset).map(|item| select(show(item), &self.select));
         Ok((AppendHeaders(next), Json(page.collect::<Result<Value, _>>()?)).into_response())
     }
 }
@@ -88,6 +99,20 @@ pub(super) fn select(item: Value, fields: &[String]) -> Result<Value, ApiError> 
         }
     }
     Ok(if fields.is_empty() { item } else { kept })
+}
+
+/// Like [`select`], where `values` are parsed only if a field of theirs is named.
+pub(super) fn select_shown(shown: Shown, fields: &[String]) -> Result<Shown, ApiError> {
+    let is_whole = |field: &String| field == "values";
+    if fields.is_empty() {
+        Ok(shown)
+    } else if shown.values.is_none() || fields.iter().any(|field| field.starts_with("values.")) {
+        select(shown.into_value(), fields).map(Shown::from)
+    } else {
+        let others: Vec<_> = fields.iter().filter(|field| !is_whole(field)).cloned().collect();
+        let rest = if others.is_empty() { Value::Object(Default::default()) } else { select(shown.rest, &others)? };
+        Ok(Shown { rest, values: shown.values.filter(|_| fields.iter().any(is_whole)) })
+    }
 }
 
 /// Whether an object has each of these keys with exactly this value.

@@ -26,7 +26,7 @@ use crate::run::RunRequest;
 use crate::{ApiError, App};
 
 /// A route's answer in JSON.
-type Reply = Result<axum::Json<Value>, ApiError>;
+type Reply<T = Value> = Result<axum::Json<T>, ApiError>;
 /// A route's answer of nothing.
 type Done = Result<axum::http::StatusCode, ApiError>;
 

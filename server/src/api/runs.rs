@@ -74,8 +74,11 @@ pub(super) async fn batch(State(app): State<App>, caller: Caller, Raw(batch): Ra
 pub(super) async fn list(State(app): State<App>, caller: Caller, params: Params) -> Result<Response, ApiError> {
     let (limit, offset) = (params.one("limit")?.unwrap_or(10), params.one("offset")?.unwrap_or(0));
     let (runs, status) = (app.runs(&caller, params.thread()).await?, params.one::<String>("status")?);
-    let runs = runs.iter().filter(|run| status.as_ref().is_none_or(|status| run.status() == status));
-    Paging { limit, offset, select: params.list("select")?, ..Paging::default() }.respond(runs.map(Run::show).collect())
+    let mut runs: Vec<_> =
+        runs.iter().filter(|run| status.as_ref().is_none_or(|status| run.status() == status)).collect();
+    runs.sort_by_key(|run| run.ticket.issued_at);
+    let paging = Paging { limit, offset, select: params.list("select")?, ..Paging::default() };
+    paging.respond_in_order(runs.into_iter().rev(), Run::show)
 }
 
 pub(super) async fn get(State(app): State<App>, caller: Caller, params: Params) -> Reply {

@@ -10,10 +10,11 @@ use serde_json::{Value, json};
 use throughline_core::{Metadata, Query, Status, ThreadInfo, Timestamp};
 
 use super::body::Body;
-use super::listing::{Order, Paging, cannot_sort, check_page, has_all, select};
+use super::listing::{Order, Paging, cannot_sort, check_page, has_all, select_shown};
 use super::{Reply, Unsupported};
 use crate::drafts::Draft;
 use crate::threads::{Found, TEMPORARY, resting_status};
+use crate::wire::Shown;
 use crate::{ApiError, App, Caller};
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -100,10 +101,13 @@ impl ThreadSearch {
         !self.values.is_empty() || (self.status.is_some() && candidate.status().is_none())
     }
 
-    fn matches(&self, thread: &Value) -> bool {
-        self.status.is_none_or(|status| thread["status"] == status.name())
-            && has_all(&thread["values"], &self.values)
-            && has_all(&thread["metadata"], &self.metadata)
+    /// The thread, if it matches.
+    fn sift(&self, thread: Shown) -> Option<Shown> {
+        let thread = if self.values.is_empty() { thread } else { thread.into_value().into() };
+        let matches = self.status.is_none_or(|status| thread.rest["status"] == status.name())
+            && has_all(&thread.rest["values"], &self.values)
+            && has_all(&thread.rest["metadata"], &self.metadata);
+        matches.then_some(thread)
     }
 
     /// The rows that may match. With `enough`, they include the newest that many of those that surely do.
@@ -173,30 +177,32 @@ impl ThreadSearch {
         app: &App,
         caller: &Caller,
         Candidate { info, draft }: Candidate,
-    ) -> Result<Option<Value>, ApiError> {
+    ) -> Result<Option<Shown>, ApiError> {
         let found = app.survey(&info.id).await?.or(draft.map(Found::Draft)).filter(|it| caller.may_see(it.metadata()));
         let shown = found.map(|found| app.show_thread_at(&info.id, found, (info.created_at, info.updated_at)));
-        Ok(shown.filter(|thread| self.matches(thread)))
+        Ok(shown.transpose()?.and_then(|thread| self.sift(thread)))
     }
 
-    async fn by_ids(&self, app: &App, caller: &Caller, ids: &[String]) -> Result<Vec<Value>, ApiError> {
+    async fn by_ids(&self, app: &App, caller: &Caller, ids: &[String]) -> Result<Vec<Shown>, ApiError> {
         check_page(ids.len(), 0).map_err(|_| ApiError::invalid("there are too many `ids`"))?;
         let mut threads = Vec::new();
         for id in ids.iter().collect::<std::collections::BTreeSet<_>>() {
             match app.thread(caller, id).await {
                 Err(error) if error.is_missing() => {}
-                found => threads.extend(Some(app.show_thread(id, found?).await?).filter(|it| self.matches(it))),
+                found => threads.extend(self.sift(app.show_thread(id, found?).await?)),
             }
         }
         Ok(threads)
     }
 
-    fn trim(&self, thread: Value) -> Result<Value, ApiError> {
-        let extracted: Value = self.extract.iter().map(|(name, path)| (name, follow(&thread, path).clone())).collect();
-        let mut thread = select(thread, &self.paging.select)?;
-        if !self.extract.is_empty() {
-            thread["extracted"] = extracted;
+    fn trim(&self, thread: Shown) -> Result<Shown, ApiError> {
+        if self.extract.is_empty() {
+            return select_shown(thread, &self.paging.select);
         }
+        let thread = thread.into_value();
+        let extracted: Value = self.extract.iter().map(|(name, path)| (name, follow(&thread, path).clone())).collect();
+        let mut thread = select_shown(thread.into(), &self.paging.select)?;
+        thread.rest["extracted"] = extracted;
         Ok(thread)
     }
 }
@@ -209,7 +215,11 @@ fn follow<'a>(value: &'a Value, path: &str) -> &'a Value {
     })
 }
 
-pub(super) async fn search(State(app): State<App>, caller: Caller, Body(search): Body<ThreadSearch>) -> Reply {
+pub(super) async fn search(
+    State(app): State<App>,
+    caller: Caller,
+    Body(search): Body<ThreadSearch>,
+) -> Reply<Vec<Shown>> {
     let Paging { limit, offset, sort_order: order, .. } = search.paging;
     let (end, key) = (check_page(limit, offset)?, search.paging.sort_by.as_deref().unwrap_or("updated_at"));
     let compare: fn(&ThreadInfo, &ThreadInfo) -> _ = match key {
@@ -222,7 +232,7 @@ pub(super) async fn search(State(app): State<App>, caller: Caller, Body(search):
     let mut page = Vec::new();
     if let Some(ids) = &search.ids {
         page = search.by_ids(&app, &caller, ids).await?;
-        page.sort_by(|a, b| order.apply(a[key].as_str().cmp(&b[key].as_str())));
+        page.sort_by(|a, b| order.apply(a.rest[key].as_str().cmp(&b.rest[key].as_str())));
         page = page.into_iter().take(end).skip(offset).collect();
     } else {
         let is_newest = key.ends_with("updated_at") && order == Order::Desc;

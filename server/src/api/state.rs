@@ -5,16 +5,16 @@ use axum::extract::State;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
-use throughline_core::{CheckpointId, Metadata, PastState, START};
+use throughline_core::{Checkpoint, CheckpointId, Metadata, PastState, START, Survey};
 
 use super::body::Body;
-use super::listing::{check_page, has_all, select};
+use super::listing::{check_page, has_all, select_shown};
 use super::params::Params;
 use super::{Reply, Unsupported};
 use crate::run::Address;
 use crate::threads::Found;
-use crate::wire::Dialect;
 use crate::wire::state::{Snapshot, address};
+use crate::wire::{Dialect, Shown};
 use crate::{ApiError, App, Caller};
 
 /// A page of history is read in pieces of this many states, and refused if it grows past this many bytes.
@@ -64,7 +64,7 @@ fn query(params: &Params) -> Result<StateQuery, ApiError> {
     Ok(StateQuery { at, subgraphs: params.flag("subgraphs")?, select: params.list("select")? })
 }
 
-pub(super) async fn head(app: State<App>, caller: Caller, params: Params) -> Reply {
+pub(super) async fn head(app: State<App>, caller: Caller, params: Params) -> Reply<Shown> {
     let query = query(&params)?;
     find(app, caller, params, Body(query)).await
 }
@@ -74,7 +74,7 @@ pub(super) async fn find(
     caller: Caller,
     params: Params,
     Body(query): Body<StateQuery>,
-) -> Reply {
+) -> Reply<Shown> {
     let (thread, wanted) = (params.thread(), query.at.id()?);
     let (found, stored) = (app.thread(&caller, thread).await?, app.storage.thread(thread.to_owned()));
     if found.survey().is_none() && wanted.is_none() {
@@ -82,19 +82,30 @@ pub(super) async fn find(
             "values": {}, "next": [], "tasks": [], "interrupts": [], "metadata": {}, "created_at": null,
             "checkpoint": address(thread, None), "parent_checkpoint": null,
         });
-        return select(empty, &query.select).map(Json);
+        return select_shown(empty.into(), &query.select).map(Json);
     }
-    let newest = stored.history().before(wanted.map(just_after)).limit(2).await?;
-    // The checkpoint is read first: a resume that names one older than the pause it saw is refused, which is safe.
-    let found = if wanted.is_none() { app.thread(&caller, thread).await? } else { found };
-    let dialect = app.dialect(thread, &found);
-    let state = match (wanted, found) {
-        (Some(wanted), _) => stored.inspect_at(wanted).await?,
-        (None, Found::Stored(survey)) => survey.state,
-        (None, Found::Draft(_)) => return Err(ApiError::not_found("thread", thread)),
+    let present = |found: &Found, survey: &Survey, checkpoint: Option<&Checkpoint>, previous| {
+        let dialect = app.dialect(thread, found);
+        let snapshot = Snapshot { thread, state: &survey.state, checkpoint, previous };
+        survey.values().map(|values| Shown::new(snapshot.show(&dialect, query.subgraphs), dialect.text(values)))
     };
-    let snapshot = Snapshot { thread, state, checkpoint: newest.first(), previous: newest.get(1).map(|it| it.id) };
-    select(snapshot.show(&dialect, query.subgraphs), &query.select).map(Json)
+    let shown = if let Some(wanted) = wanted {
+        let mut page = stored.history().before(just_after(wanted)).limit(2).raw_states().await?.into_iter();
+        let unknown = || ApiError::not_found("checkpoint", &wanted.to_string());
+        let PastState { checkpoint, state, .. } =
+            page.next().filter(|it| it.checkpoint.id == wanted).ok_or_else(unknown)?;
+        let (previous, dialect) = (page.next().map(|it| it.checkpoint.id), app.dialect(thread, &found));
+        let snapshot = Snapshot { thread, state: &state, checkpoint: Some(&checkpoint), previous };
+        Shown::new(snapshot.show(&dialect, query.subgraphs), dialect.text(state.values))
+    } else if let Some((survey, (checkpoint, previous))) = found.survey().and_then(|it| Some((it, it.checkpoint()?))) {
+        present(&found, survey, Some(checkpoint), Some(previous))?
+    } else {
+        // The checkpoint is read first: a resume that names one older than the pause it saw is refused, which is safe.
+        let (newest, found) = (stored.history().limit(2).await?, app.thread(&caller, thread).await?);
+        let survey = found.survey().ok_or_else(|| ApiError::not_found("thread", thread))?;
+        present(&found, survey, newest.first(), newest.get(1).map(|it| it.id))?
+    };
+    select_shown(shown, &query.select).map(Json)
 }
 
 /// An id before which the newest checkpoint is `id`.
@@ -111,7 +122,7 @@ pub(super) async fn history(
     caller: Caller,
     params: Params,
     Body(query): Body<HistoryQuery>,
-) -> Reply {
+) -> Reply<Vec<Shown>> {
     let (thread, only) = (params.thread(), query.at.id()?);
     let found = app.thread(&caller, thread).await?;
     let limit = check_page(query.limit.unwrap_or(10), 0)?;
@@ -129,18 +140,20 @@ pub(super) async fn history(
             STRIDE
         };
         // One more, for the last one's parent.
-        let states = app.storage.thread(thread.to_owned()).history().before(before).limit(stride + 1).states().await?;
+        let states =
+            app.storage.thread(thread.to_owned()).history().before(before).limit(stride + 1).raw_states().await?;
         has_more = states.len() > stride && only.is_none();
         let previous: Vec<_> = states.iter().skip(1).map(|it| Some(it.checkpoint.id)).chain([None]).collect();
         for (PastState { checkpoint, state, .. }, previous) in states.into_iter().zip(previous).take(stride) {
             before = Some(checkpoint.id);
-            let shown = Snapshot { thread, state, checkpoint: Some(&checkpoint), previous }.show(&dialect, false);
+            let shown =
+                Snapshot { thread, state: &state, checkpoint: Some(&checkpoint), previous }.show(&dialect, false);
             if page.len() < limit
                 && only.is_none_or(|only| only == checkpoint.id)
                 && has_all(&shown["metadata"], &query.metadata)
             {
-                let shown = select(shown, &query.select)?;
-                bytes += shown.to_string().len();
+                let shown = select_shown(Shown::new(shown, dialect.text(state.values)), &query.select)?;
+                bytes += shown.rest.to_string().len() + shown.values.as_ref().map_or(0, |values| values.get().len());
                 page.push(shown);
             }
         }
@@ -148,7 +161,7 @@ pub(super) async fn history(
             return Err(ApiError::invalid(format!("this page is past {HISTORY_BYTES} bytes: lower its `limit`")));
         }
     }
-    Ok(Json(page.into()))
+    Ok(Json(page))
 }
 
 pub(super) async fn update(
@@ -184,12 +197,14 @@ impl StateUpdate {
             }
             _ => None,
         };
-        let state = past.as_ref().map(|(_, state)| state).or(found.survey().map(|survey| &survey.state));
         let dialect = Dialect::new(Some(graph), thread, found.tickets());
-        let (mut values, _) =
-            dialect.input(self.values.unwrap_or_default(), state.map_or(&Value::Null, |it| &it.values))?;
+        let (past, state) = match past {
+            Some((id, state)) => (Some(id), state.values),
+            None => (None, dialect.context(|| found.values())?),
+        };
+        let (mut values, _) = dialect.input(self.values.unwrap_or_default(), &state)?;
         graph.check(&values)?;
-        if let Some((id, _)) = past {
+        if let Some(id) = past {
             graph.roll_back(thread, id).await?;
         }
         if let Found::Draft(draft) = found {

@@ -67,12 +67,12 @@ impl Connection {
             self.follower
                 .outcome()
                 .await
-                .or_else(|error| Ok::<_, ApiError>(json!({ "__error__": self.explain(error)? })))
+                .or_else(|error| Ok::<_, ApiError>(json!({ "__error__": self.explain(error)? }).to_string()))
         });
         let chunks = stream::unfold(Some(outcome), async |outcome| {
             let mut outcome = outcome?;
             Some(match tokio::time::timeout(HEARTBEAT, &mut outcome).await {
-                Ok(values) => (values.map(|values| values.to_string()), None),
+                Ok(values) => (values, None),
                 Err(_) => (Ok("\n".into()), Some(outcome)),
             })
         });

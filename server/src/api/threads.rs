@@ -14,7 +14,7 @@ use super::state::StateUpdate;
 use super::{DONE, Done, Reply, Unsupported};
 use crate::drafts::Draft;
 use crate::threads::{Found, check_metadata};
-use crate::wire::new_id;
+use crate::wire::{Shown, new_id};
 use crate::{ApiError, App, Caller};
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -73,7 +73,7 @@ enum Pruning {
     KeepLatest,
 }
 
-pub(super) async fn create(State(app): State<App>, caller: Caller, Body(new): Body<NewThread>) -> Reply {
+pub(super) async fn create(State(app): State<App>, caller: Caller, Body(new): Body<NewThread>) -> Reply<Shown> {
     check_page(new.supersteps.len(), 0).map_err(|_| ApiError::invalid("there are too many `supersteps`"))?;
     if new.supersteps.iter().any(|step| step.updates.len() != 1) {
         return Err(ApiError::invalid("this server takes exactly one update in each of the `supersteps`"));
@@ -92,7 +92,7 @@ pub(super) async fn create(State(app): State<App>, caller: Caller, Body(new): Bo
     app.show_thread(&id, found).await.map(Json)
 }
 
-pub(super) async fn get(State(app): State<App>, caller: Caller, params: Params) -> Reply {
+pub(super) async fn get(State(app): State<App>, caller: Caller, params: Params) -> Reply<Shown> {
     app.show_thread(params.thread(), app.thread(&caller, params.thread()).await?).await.map(Json)
 }
 
@@ -101,7 +101,7 @@ pub(super) async fn update(
     caller: Caller,
     params: Params,
     Body(change): Body<Relabel>,
-) -> Reply {
+) -> Reply<Shown> {
     let (id, added) = (params.thread(), caller.claim(change.metadata));
     let found = app.thread(&caller, id).await?;
     check_metadata(&found.metadata().clone().into_iter().chain(added.clone()).collect())?;
@@ -122,7 +122,7 @@ pub(super) async fn delete(State(app): State<App>, caller: Caller, params: Param
     app.delete_thread(params.thread()).await.and(DONE)
 }
 
-pub(super) async fn copy(State(app): State<App>, caller: Caller, params: Params) -> Reply {
+pub(super) async fn copy(State(app): State<App>, caller: Caller, params: Params) -> Reply<Shown> {
     let id = new_id();
     match app.thread(&caller, params.thread()).await? {
         Found::Draft(draft) => _ = app.ensure_thread(&caller, &id, draft.metadata).await?,

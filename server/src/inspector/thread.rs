@@ -3,6 +3,7 @@
 use axum::Json;
 use axum::extract::{Query as Params, State};
 use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use throughline_core::{CheckpointId, Metadata, StoredThread, Survey, ThreadState, Ticket};
@@ -10,7 +11,7 @@ use throughline_core::{CheckpointId, Metadata, StoredThread, Survey, ThreadState
 use crate::run::Note;
 use crate::served::{Order, Submission};
 use crate::threads::{Found, check_id};
-use crate::wire::new_id;
+use crate::wire::{Shown, new_id};
 use crate::{ApiError, App, Caller};
 
 #[derive(Deserialize)]
@@ -37,9 +38,14 @@ pub(super) async fn state(
     State(app): State<App>,
     caller: Caller,
     Params(At { id, at }): Params<At>,
-) -> Result<Json<ThreadState<Value>>, ApiError> {
-    let thread = visible(&app, &caller, id).await?;
-    Ok(Json(if let Some(checkpoint) = at { thread.inspect_at(checkpoint).await? } else { thread.inspect().await? }))
+) -> Result<Response, ApiError> {
+    if let Some(checkpoint) = at {
+        return Ok(Json(visible(&app, &caller, id).await?.inspect_at(checkpoint).await?).into_response());
+    }
+    let survey = survey(&app, &caller, &id).await?;
+    let mut rest = json!(survey.state);
+    rest.as_object_mut().and_then(|fields| fields.remove("values"));
+    Ok(Json(Shown::new(rest, survey.values()?)).into_response())
 }
 
 #[derive(Deserialize)]

@@ -74,24 +74,23 @@ impl Run {
             "metadata": note.metadata, "multitask_strategy": note.strategy, "kwargs": {},
         })
     }
-}
 
-fn logged<'a>(thread: &'a str, found: &'a Found) -> impl DoubleEndedIterator<Item = Run> + 'a {
-    // A run that never started has no entry of its own, and the newest shows how it stands.
-    let head = found.survey().map_or(1, |survey| survey.entry);
-    let run = move |ticket: &Ticket| Run {
-        thread: thread.into(),
-        ticket: ticket.clone(),
-        place: Place::Log(ticket.entry.unwrap_or(head)),
-    };
-    found.tickets().iter().map(run)
+    fn logged(thread: &str, found: &Found, ticket: &Ticket) -> Self {
+        // A run that never started has no entry of its own, and the newest shows how it stands.
+        let entry = ticket.entry.or(found.survey().map(|survey| survey.entry)).unwrap_or(1);
+        Self { thread: thread.into(), ticket: ticket.clone(), place: Place::Log(entry) }
+    }
+
+    fn find(thread: &str, found: &Found, id: &str) -> Option<Self> {
+        found.tickets().rfind(|ticket| ticket.key == id).map(|ticket| Self::logged(thread, found, ticket))
+    }
 }
 
 impl App {
     pub(crate) async fn run(&self, caller: &Caller, thread: &str, id: &str) -> Result<Run, ApiError> {
         let in_log = async || {
             let found = self.thread(caller, thread).await?;
-            Ok::<_, ApiError>(logged(thread, &found).rfind(|run| run.id() == id))
+            Ok::<_, ApiError>(Run::find(thread, &found, id))
         };
         let run = match in_log().await? {
             Some(run) => Some(run),
@@ -108,8 +107,8 @@ impl App {
     pub(crate) async fn runs(&self, caller: &Caller, thread: &str) -> Result<Vec<Run>, ApiError> {
         let mut runs: Vec<_> = self.agenda().runs(thread).await?.iter().map(|delayed| delayed.run()).collect();
         let found = self.thread(caller, thread).await?;
-        runs.retain(|run| found.tickets().iter().all(|ticket| ticket.key != run.id()));
-        runs.extend(logged(thread, &found));
+        runs.retain(|run| found.tickets().all(|ticket| ticket.key != run.id()));
+        runs.extend(found.tickets().map(|ticket| Run::logged(thread, &found, ticket)));
         Ok(runs)
     }
 }

@@ -8,7 +8,7 @@ use throughline_core::{CheckpointId, Decision, IfBusy, Metadata, Pause, Survey, 
 
 use super::request::{IfMissing, OnCompletion};
 use super::resume::{Resume, passed_on};
-use super::{Note, Place, Run, RunRequest, Strategy, logged};
+use super::{Note, Place, Run, RunRequest, Strategy};
 use crate::assistants::Assistant;
 use crate::drafts::Draft;
 use crate::served::{Order, Served, Submission};
@@ -69,7 +69,7 @@ impl App {
         }
         let found = launch.thread(thread, id, is_delayed).await?;
         let (is_drafted, thread) = (thread.is_some() && found.survey().is_none(), thread.unwrap_or(id));
-        if let Some(run) = logged(thread, &found).rfind(|run| run.id() == id) {
+        if let Some(run) = Run::find(thread, &found, id) {
             return Ok(run);
         }
         let run = if is_delayed {
@@ -222,12 +222,12 @@ impl Launch<'_> {
         let stored = self.app.storage.thread(thread.to_owned());
         let (values, aliases) = match past {
             Some(past) => self.input(dialect, &stored.inspect_at(past).await?.values)?,
-            None => self.input(dialect, found.values())?,
+            None => self.input(dialect, &dialect.context(|| found.values())?)?,
         };
         if let Some(past) = past {
             self.graph.roll_back(thread, past).await?;
         }
-        let queued: Vec<_> = found.tickets().iter().filter(|it| it.entry.is_none() && it.closed.is_none()).collect();
+        let queued: Vec<_> = found.tickets().filter(|it| it.entry.is_none() && it.closed.is_none()).collect();
         let if_busy = match self.request.multitask_strategy {
             Strategy::Enqueue if queued.len() >= QUEUE_LIMIT => {
                 let message = format!("the thread has {QUEUE_LIMIT} runs waiting already");
@@ -255,7 +255,8 @@ impl Launch<'_> {
     ) -> Result<(Order, Aliases), ApiError> {
         let command = self.request.command.as_ref();
         let (resume, update) = command.map_or((None, None), |it| (it.resume.as_ref(), it.update.clone()));
-        let (edit, aliases) = update.map(|it| dialect.input(it, &survey.state.values)).transpose()?.unzip();
+        let (edit, aliases) =
+            update.map(|it| dialect.input(it, &dialect.context(|| survey.values())?)).transpose()?.unzip();
         let order = match (past, &survey.state.pause, resume, edit) {
             (_, _, None, None) if command.is_some() => return Err(ApiError::invalid("the command has no `resume`")),
             (Some(past), ..) if command.is_some() => {

@@ -111,19 +111,15 @@ impl Follower {
     }
 
     /// Waits for the run's end, and gives the values that it left, or its error.
-    pub(crate) async fn outcome(&mut self) -> Result<Value, ApiError> {
+    pub(crate) async fn outcome(&mut self) -> Result<String, ApiError> {
         while self.next().await?.is_some() {}
-        let state = self.tail.state()?;
+        let state = self.tail.state();
         let has_started = self.run.as_ref().is_some_and(|run| run.ticket.entry.is_some());
         if let Some(error) = self.ended.clone().flatten().or_else(|| state::failure(&state).filter(|_| has_started)) {
-            return Ok(json!({ "__error__": error }));
+            return Ok(json!({ "__error__": error }).to_string());
         }
-        let interrupts = state::interrupts(&state);
-        let mut values = self.frames.dialect.values(state.values);
-        if has_started && !interrupts.is_empty() {
-            values["__interrupt__"] = interrupts.into();
-        }
-        Ok(values)
+        let interrupts = if has_started { state::interrupts(&state) } else { Vec::new() };
+        Ok(state::with_interrupts(self.frames.dialect.text(self.tail.values("")?), &interrupts))
     }
 
     /// Takes the next happening that is at hand, and says whether there was one.

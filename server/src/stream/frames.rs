@@ -1,6 +1,7 @@
 //! What has happened, as the events of each stream mode.
 
 use std::collections::{HashMap, VecDeque};
+use std::fmt::Display;
 
 use serde_json::{Value, json};
 use throughline_core::{Error, Logged, Name, News, Payload, Sent, Tail};
@@ -10,6 +11,8 @@ use crate::wire::state::{self, Snapshot};
 use crate::wire::{Dialect, Namer, derived_id, time};
 
 const MESSAGES: [Mode; 2] = [Mode::Messages, Mode::MessagesTuple];
+const OF_UPDATES: [Mode; 6] =
+    [Mode::Updates, Mode::Messages, Mode::MessagesTuple, Mode::Tasks, Mode::Debug, Mode::Tools];
 /// Each mode has this many parts of an id to itself.
 const PARTS: u64 = 10_000_000_000;
 
@@ -52,7 +55,7 @@ impl Frames {
     }
 
     /// Events must be pushed in the order of their `rank`, and within it of `nth`.
-    fn push(&mut self, spot: &Spot, (rank, nth): (u64, usize), event: &str, data: &Value) {
+    fn push(&mut self, spot: &Spot, (rank, nth): (u64, usize), event: &str, data: impl Display) {
         let id = EventId { part: rank * PARTS + nth as u64, ..spot.id };
         if Some(id) > self.seen {
             self.ready.push_back(Frame {
@@ -84,12 +87,12 @@ impl Frames {
 
     pub(super) fn begin(&mut self, id: EventId, run: &str) {
         let data = json!({ "run_id": run, "thread_id": self.thread, "attempt": 1 });
-        self.push(&Spot { id, namespace: String::new() }, (0, usize::from(id.entry > 0)), "metadata", &data);
+        self.push(&Spot { id, namespace: String::new() }, (0, usize::from(id.entry > 0)), "metadata", data);
     }
 
     pub(super) fn finish(&mut self, id: EventId, run: &str) {
         let data = json!({ "status": "run_done", "run_id": run });
-        self.push(&Spot { id, namespace: String::new() }, (0, 0), "metadata", &data);
+        self.push(&Spot { id, namespace: String::new() }, (0, 0), "metadata", data);
     }
 
     pub(super) fn fail(&mut self, error: &Value) {
@@ -104,13 +107,13 @@ impl Frames {
         match &logged.news {
             News::State => self.state(id, logged, tail)?,
             News::Started(tasks) if self.modes.has_any(&[Mode::Tasks, Mode::Debug]) => {
-                let input = self.dialect.values(tail.values(&logged.call)?);
+                let input = self.dialect.tree(&tail.values(&logged.call)?);
                 for (nth, (task, node)) in tasks.iter().enumerate() {
                     let task = json!({ "id": self.task_id(task), "name": node, "input": input, "triggers": [] });
                     self.detail(Mode::Tasks, &spot, nth, ("task", logged, tail), task);
                 }
             }
-            News::Finished { task, node, update, replaced } if !self.modes.kinds.is_empty() => {
+            News::Finished { task, node, update, replaced } if self.modes.has_any(&OF_UPDATES) => {
                 let is_appended =
                     update.contains_key("messages") && !replaced.iter().any(|it| it.as_str() == "messages");
                 let namer = if is_appended {
@@ -125,17 +128,20 @@ impl Frames {
                 self.replies.remove(task);
                 let update = Some(update).filter(|update| *update != json!({}));
                 self.offer(Mode::Updates, &spot, (2, 0), "updates", &json!({ node.as_str(): update }));
-                let task = json!({ "id": self.task_id(task), "name": node, "result": update, "error": null, "interrupts": [] });
-                self.detail(Mode::Tasks, &spot, 0, ("task_result", logged, tail), task);
+                if self.modes.has_any(&[Mode::Tasks, Mode::Debug]) {
+                    let task = json!({ "id": self.task_id(task), "name": node, "result": update, "error": null, "interrupts": [] });
+                    self.detail(Mode::Tasks, &spot, 0, ("task_result", logged, tail), task);
+                }
             }
             News::Rested if !self.modes.kinds.is_empty() => {
-                let state = tail.state()?;
+                let state = tail.state();
                 let (interrupts, failure) = (state::interrupts(&state), state::failure(&state));
                 if !interrupts.is_empty() {
-                    let mut values = self.dialect.values(state.values);
-                    values["__interrupt__"] = json!(interrupts);
                     self.offer(Mode::Updates, &spot, (2, 0), "updates", &json!({ "__interrupt__": interrupts }));
-                    self.offer(Mode::Values, &spot, (3, 0), "values", &values);
+                    if self.modes.has_any(&[Mode::Values]) {
+                        let values = state::with_interrupts(self.dialect.text(tail.values("")?), &interrupts);
+                        self.push(&spot, (3, 0), "values", values);
+                    }
                     self.checkpoint(&spot, logged, tail)?;
                 }
                 failure.iter().for_each(|failure| self.push(&spot, (5, 0), "error", failure));
@@ -149,7 +155,7 @@ impl Frames {
         let Some(spot) = self.spot(id, &logged.subgraph, &logged.call) else { return Ok(()) };
         self.is_torn &= Some(id) <= self.seen;
         if self.modes.has_any(&[Mode::Values]) {
-            self.push(&spot, (3, 0), "values", &self.dialect.values(tail.values(&logged.call)?));
+            self.push(&spot, (3, 0), "values", self.dialect.text(tail.values(&logged.call)?));
         }
         if logged.subgraph.is_empty() { self.checkpoint(&spot, logged, tail) } else { Ok(()) }
     }
@@ -157,8 +163,9 @@ impl Frames {
     fn checkpoint(&mut self, spot: &Spot, logged: &Logged, tail: &Tail) -> Result<(), Error> {
         let wanted = tail.checkpoint().filter(|_| self.modes.has_any(&[Mode::Checkpoints, Mode::Debug]));
         let Some((checkpoint, previous)) = wanted else { return Ok(()) };
-        let snapshot = Snapshot { thread: &self.thread, state: tail.state()?, checkpoint: Some(checkpoint), previous };
+        let snapshot = Snapshot { thread: &self.thread, state: &tail.state(), checkpoint: Some(checkpoint), previous };
         let mut shown = snapshot.show(&self.dialect, false);
+        shown["values"] = self.dialect.tree(&tail.values("")?);
         let config = |at: &Value| json!((!at.is_null()).then(|| json!({ "configurable": at })));
         (shown["config"], shown["parent_config"]) = (config(&shown["checkpoint"]), config(&shown["parent_checkpoint"]));
         self.detail(Mode::Checkpoints, spot, 0, ("checkpoint", logged, tail), shown);
@@ -178,14 +185,18 @@ impl Frames {
         if self.modes.has_any(&[Mode::Debug]) {
             let data =
                 json!({ "type": kind, "step": tail.step().0, "timestamp": time(logged.time), "payload": payload });
-            self.push(spot, (4, 2 * nth + 1), "debug", &data);
+            self.push(spot, (4, 2 * nth + 1), "debug", data);
         }
     }
 
     /// Only a lone task of the root graph knows where in the conversation its messages will be.
     fn namer(&self, task: &str, subgraph: &[Name], tail: &Tail) -> Result<Namer<'_>, Error> {
         let is_alone = self.dialect.is_chat() && subgraph.is_empty() && tail.step().1 == 1;
-        Ok(if is_alone { self.dialect.namer(&tail.values("")?) } else { self.dialect.namer_for_task(task) })
+        Ok(if is_alone {
+            self.dialect.namer(&self.dialect.context(|| tail.values(""))?)
+        } else {
+            self.dialect.namer_for_task(task)
+        })
     }
 
     fn origin(&self, spot: &Spot, (task, node): (&str, &Name), tail: &Tail) -> Value {
@@ -267,7 +278,7 @@ impl Frames {
                         &spot,
                         (0, 3),
                         "messages/partial",
-                        &json!([{ "type": "ai", "id": reply, "content": said }]),
+                        json!([{ "type": "ai", "id": reply, "content": said }]),
                     );
                 }
                 self.replies.insert(sent.task.clone(), (reply, said));

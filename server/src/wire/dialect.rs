@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use serde::Deserialize;
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value, json};
-use throughline_core::Ticket;
+use throughline_core::{Error, Ticket};
 use throughline_nodes::{Message, Reply, names};
 
 use super::{derived_id, message};
@@ -41,6 +42,21 @@ impl Dialect {
     /// A whole state.
     pub(crate) fn values(&self, values: Value) -> Value {
         self.update(values, self.namer(&Value::Null))
+    }
+
+    /// A whole state, as text.
+    pub(crate) fn text(&self, values: Box<RawValue>) -> Box<RawValue> {
+        if self.is_chat() { to_raw_value(&self.tree(&values)).unwrap_or_default() } else { values }
+    }
+
+    /// A whole state, from text.
+    pub(crate) fn tree(&self, values: &RawValue) -> Value {
+        self.values(serde_json::from_str(values.get()).unwrap_or_default())
+    }
+
+    /// The state that [`input`](Self::input) and [`namer`](Self::namer) need. Only an agent's is read.
+    pub(crate) fn context(&self, read: impl FnOnce() -> Result<Box<RawValue>, Error>) -> Result<Value, Error> {
+        Ok(if self.is_chat() { serde_json::from_str(read()?.get()).unwrap_or_default() } else { Value::Null })
     }
 
     /// An update, whose messages `namer` names.

@@ -3,9 +3,11 @@
 mod dialect;
 pub(crate) mod drawing;
 mod message;
+mod shown;
 pub(crate) mod state;
 
 pub(crate) use dialect::{Aliases, Dialect, Namer};
+pub(crate) use shown::Shown;
 use throughline_core::Timestamp;
 use uuid::Uuid;
 

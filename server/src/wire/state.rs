@@ -1,5 +1,6 @@
 //! A thread at a checkpoint, with its tasks and interrupts.
 
+use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 use throughline_core::{Checkpoint, CheckpointId, CheckpointKind, Pause, Status, ThreadState};
 
@@ -48,12 +49,22 @@ fn waits(pause: &Pause) -> Vec<Interrupt<'_>> {
     gates.chain(questions).chain(doubts).chain(listeners).collect()
 }
 
-pub(crate) fn interrupts(state: &ThreadState<Value>) -> Vec<Value> {
+pub(crate) fn interrupts<S>(state: &ThreadState<S>) -> Vec<Value> {
     state.pause.iter().flat_map(waits).map(|it| it.shown()).collect()
 }
 
+/// A state's text, with any interrupts as one more field.
+pub(crate) fn with_interrupts(values: Box<RawValue>, interrupts: &[Value]) -> String {
+    let mut text = String::from(Box::<str>::from(values));
+    if !interrupts.is_empty() {
+        text.pop();
+        text += &format!("{}\"__interrupt__\":{}}}", if text == "{" { "" } else { "," }, json!(interrupts));
+    }
+    text
+}
+
 /// What a client must be told has gone wrong, as `{error, message}`.
-pub(crate) fn failure(state: &ThreadState<Value>) -> Option<Value> {
+pub(crate) fn failure<S>(state: &ThreadState<S>) -> Option<Value> {
     let unread = state.pause.iter().flat_map(Pause::questions).find_map(|question| question.problem.as_ref());
     let (error, message) = match (state.status, unread) {
         (Status::Failed, _) => ("RunFailed", state.error.clone()?),
@@ -65,7 +76,7 @@ pub(crate) fn failure(state: &ThreadState<Value>) -> Option<Value> {
 }
 
 /// The pending tasks. Each wait is listed under the first task of its node, or else under the first of all.
-pub(crate) fn tasks(thread: &str, state: &ThreadState<Value>, inner: Option<&Dialect>) -> Vec<Value> {
+pub(crate) fn tasks<S>(thread: &str, state: &ThreadState<S>, inner: Option<&Dialect>) -> Vec<Value> {
     let mut places = std::collections::HashMap::new();
     let mut tasks = Vec::new();
     for (index, node) in state.next.iter().enumerate() {
@@ -93,7 +104,7 @@ pub(crate) fn tasks(thread: &str, state: &ThreadState<Value>, inner: Option<&Dia
 }
 
 /// A thread's interrupts by the ids of its tasks.
-pub(crate) fn interrupts_by_task(thread: &str, state: &ThreadState<Value>) -> Map<String, Value> {
+pub(crate) fn interrupts_by_task<S>(thread: &str, state: &ThreadState<S>) -> Map<String, Value> {
     let waiting = tasks(thread, state, None).into_iter().filter(|task| task["interrupts"] != json!([]));
     waiting.map(|mut task| (task["id"].as_str().unwrap_or_default().into(), task["interrupts"].take())).collect()
 }
@@ -106,15 +117,16 @@ pub(crate) fn address(thread: &str, checkpoint: Option<CheckpointId>) -> Value {
 }
 
 /// What LangGraph calls a state: the thread at a checkpoint.
-pub(crate) struct Snapshot<'a> {
+pub(crate) struct Snapshot<'a, S> {
     pub(crate) thread: &'a str,
-    pub(crate) state: ThreadState<Value>,
+    pub(crate) state: &'a ThreadState<S>,
     pub(crate) checkpoint: Option<&'a Checkpoint>,
     /// The checkpoint before it in the log.
     pub(crate) previous: Option<CheckpointId>,
 }
 
-impl Snapshot<'_> {
+impl<S> Snapshot<'_, S> {
+    /// All but its `values`.
     pub(crate) fn show(self, dialect: &Dialect, subgraphs: bool) -> Value {
         let Self { thread, state, checkpoint, previous } = self;
         let branched = checkpoint.and_then(|it| it.parent.as_ref()).filter(|parent| parent.thread == thread);
@@ -126,11 +138,10 @@ impl Snapshot<'_> {
             _ => "loop",
         };
         json!({
-            "tasks": tasks(thread, &state, subgraphs.then_some(dialect)),
-            "interrupts": interrupts(&state),
+            "tasks": tasks(thread, state, subgraphs.then_some(dialect)),
+            "interrupts": interrupts(state),
             "next": state.next,
             "metadata": { "source": source, "step": state.step, "parents": {}, "thread_id": thread },
-            "values": dialect.values(state.values),
             "checkpoint": address(thread, checkpoint.map(|it| it.id)),
             "parent_checkpoint": parent.map(|parent| address(thread, Some(parent))),
             "created_at": checkpoint.map(|it| time(it.time)),
