@@ -22,15 +22,18 @@ enum Workload {
     Create,
     Read,
     Wait,
+    /// Two requests, as most clients make them.
+    CreateAndWait,
     Stream,
     /// The time until a stream has this text.
     Until(&'static str),
 }
 
-const WORKLOADS: [(&str, Workload); 6] = [
+const WORKLOADS: [(&str, Workload); 7] = [
     ("create", Workload::Create),
     ("read", Workload::Read),
     ("wait", Workload::Wait),
+    ("create_and_wait", Workload::CreateAndWait),
     ("stream", Workload::Stream),
     ("first_event", Workload::Until("event: metadata")),
     ("first_update", Workload::Until("event: updates")),
@@ -43,13 +46,18 @@ fn new_thread() -> String {
 impl Workload {
     /// Makes one request and checks its answer. `old` is a thread that has run.
     async fn request(self, client: &mut Client, old: &str) -> Result<Duration> {
+        let began = Instant::now();
         let (route, body, expected) = match self {
             Self::Create => ("POST /threads".into(), "{}", "thread_id"),
             Self::Read => (format!("GET {old}/state"), "", "publish tea"),
             Self::Wait => (format!("POST {}/runs/wait", new_thread()), RUN, "publish tea"),
+            Self::CreateAndWait => {
+                let thread = client.json("POST /threads", "{}").await?["thread_id"].take();
+                (format!("POST /threads/{}/runs/wait", thread.as_str().unwrap_or_default()), RUN, "publish tea")
+            }
             Self::Stream | Self::Until(_) => (format!("POST {}/runs/stream", new_thread()), RUN, "publish tea"),
         };
-        let (began, mut text, mut latency) = (Instant::now(), String::new(), None);
+        let (mut text, mut latency) = (String::new(), None);
         let mut answer = client.open(&route, body).await?;
         while let Some(frame) = answer.frame().await {
             text.push_str(str::from_utf8(&frame?.into_data().unwrap_or_default())?);

@@ -17,6 +17,8 @@ const OF_A_THREAD: &[&str] = &[
     "GET /threads/$T/state/$C",
     "GET /threads/$T/pause",
     "POST /threads/$T/history {}",
+    r#"POST /threads/$T/history {"select":["checkpoint"]}"#,
+    r#"POST /threads/$T/history {"metadata":{"source":"fork"}}"#,
     "GET /threads/$T/runs",
     "GET /threads/$T/runs/$R",
     "GET /threads/$T/runs/$R/join",

@@ -60,7 +60,7 @@ pub use storage::{Memory, Query, Rows, Storage, ThreadInfo};
 pub use stored::view::{PartialText, SubgraphState, ThreadState};
 pub use stored::{
     Activity, CallKind, CallMade, Checkpoint, CheckpointId, CheckpointKind, DecisionMade, Failure, History, Hop, Keep,
-    Moment, Parent, PastState, Post, Ruling, StoredThread, Timeline, Trail,
+    Moment, Parent, Past, PastState, Post, Ruling, StoredThread, Timeline, Trail,
 };
 pub use survey::Survey;
 pub use tail::{Logged, News, Tail};

@@ -1,7 +1,6 @@
 //! Reading a thread's log forwards, while anyone anywhere writes it.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
@@ -101,26 +100,29 @@ impl Tail {
 
     /// Reads on from the last entry that was fetched or is cached, and says whether the log still has that.
     async fn go_on(&mut self, until: u64) -> Result<bool, Error> {
-        let cache = self.thread.storage()?.cache.as_ref().filter(|_| self.fetched() == 0);
-        let cached = cache.and_then(|cache| cache.get(&self.thread.id)).filter(|it| it.head.sequence + 1 == self.from);
-        let seen = match (&cached, self.fetched) {
-            (Some(cached), _) => cached.head,
-            (None, Head { sequence: 0, .. }) if self.from > 1 => return Ok(false),
-            // It is read again, for its mark.
-            (None, last) if last.is_new() => Head { sequence: last.sequence.saturating_sub(1), ..last },
-            (None, last) => last,
-        };
-        let Some(Loaded { head, entries, .. }) = self.thread.load_after(seen, until).await? else { return Ok(false) };
-        let is_unbroken = entries.iter().map(|entry| entry.sequence).eq(seen.sequence + 1..=head.sequence.min(until));
-        if !is_unbroken || (seen.is_new() && entries.is_empty()) {
+        let (pages, head) = if let Some(known) = self.thread.cached().filter(|_| self.fetched() == 0)
+            && let Some((entry, fold)) =
+                known.folds().rfind(|(entry, _)| (1..STRIDE).contains(&self.from.saturating_sub(*entry)))
+        {
+            let Some(read) = self.thread.since(&known, entry, until).await? else { return Ok(false) };
+            self.fold = fold.clone();
+            self.fetched = if read.0.is_empty() { known.head } else { Head { sequence: entry, ..Head::default() } };
+            read
+        } else if self.fetched() == 0 && self.from > 1 {
             return Ok(false);
-        }
-        let pages = self.thread.pages(entries)?;
-        if let Some(cached) = cached {
-            (self.fold, self.fetched) = (Arc::unwrap_or_clone(cached.fold), seen);
-        } else if self.fetched() == 0 {
-            replay::check(&pages, head.sequence.min(until))?;
-        }
+        } else {
+            // An entry whose writer is not known is read again, for its mark.
+            let again = u64::from(self.fetched.is_new());
+            let seen = Head { sequence: self.fetched().saturating_sub(again), ..self.fetched };
+            let loaded = self.thread.load_after(seen, until).await?;
+            let fits = |it: &Loaded| it.is_unbroken(seen.sequence, until) && it.entries.len() as u64 >= again;
+            let Some(Loaded { head, entries, .. }) = loaded.filter(fits) else { return Ok(false) };
+            let pages = self.thread.pages(entries)?;
+            if self.fetched() == 0 {
+                replay::check(&pages, head.sequence.min(until))?;
+            }
+            (pages, head)
+        };
         if !pages.is_empty() {
             self.take(pages)?;
         }

@@ -5,8 +5,9 @@ use throughline_core::storage::Scan;
 use throughline_core::{Error, Metadata, Rows, Timestamp};
 
 use crate::caller::OWNER;
+use crate::threads::check_metadata;
 use crate::wire::derived_id;
-use crate::{App, Caller};
+use crate::{ApiError, App, Caller};
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Draft {
@@ -26,6 +27,11 @@ fn list(owner: Option<&str>) -> String {
 }
 
 impl Draft {
+    pub(crate) fn new(caller: &Caller, metadata: Metadata) -> Result<Self, ApiError> {
+        let metadata = caller.claim(metadata);
+        check_metadata(&metadata).map(|()| Self { metadata, created_at: Timestamp::now() })
+    }
+
     fn keys(&self, id: &str) -> Vec<String> {
         let owner = self.metadata.get(OWNER).and_then(|owner| owner.as_str());
         let place = |owner| format!("{}{:019}/{id}", list(owner), i64::MAX - self.created_at.as_millis());
@@ -47,6 +53,12 @@ impl Drafts {
     /// The caller's, with their ids, newest first.
     pub(crate) fn scan(&self, caller: &Caller) -> Scan<(String, Draft)> {
         self.0.scan(&list(caller.owner()))
+    }
+
+    /// For an id that is known to be free.
+    pub(crate) async fn put(&self, id: &str, draft: &Draft) -> Result<(), Error> {
+        let row = (id.into(), draft.clone());
+        self.0.write(draft.keys(id).into_iter().map(|key| (key, Some(&row)))).await
     }
 
     /// Says whether the id was free.

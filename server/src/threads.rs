@@ -1,7 +1,7 @@
 //! Threads as clients see them: the engine's, and drafts.
 
-use serde_json::json;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 use throughline_core::{Error, ErrorKind, Metadata, Query, Status, Survey, ThreadInfo, Ticket, Timestamp};
 
 use crate::drafts::Draft;
@@ -54,6 +54,20 @@ impl Found {
             Some(survey) => resting_status(survey.state.status),
             None => "idle",
         }
+    }
+
+    /// The thread as clients see it, apart from its `values`.
+    pub(crate) fn outline(&self, id: &str, (created, updated): (Timestamp, Timestamp)) -> Value {
+        let mut shown = json!({
+            "thread_id": id, "status": self.status(), "metadata": self.metadata(),
+            "created_at": wire::time(created), "updated_at": wire::time(updated), "state_updated_at": wire::time(updated),
+            "interrupts": {}, "config": {}, "context": {},
+        });
+        if let Self::Stored(survey) = self {
+            shown["metadata"]["graph_id"] = survey.graph.as_str().into();
+            shown["interrupts"] = wire::state::interrupts_by_task(id, &survey.state).into();
+        }
+        shown
     }
 }
 
@@ -112,8 +126,7 @@ impl App {
         id: &str,
         metadata: Metadata,
     ) -> Result<(Found, bool), ApiError> {
-        let draft = Draft { metadata: caller.claim(metadata), created_at: Timestamp::now() };
-        check_metadata(&draft.metadata)?;
+        let draft = Draft::new(caller, metadata)?;
         if self.survey(id).await?.is_none() {
             check_id(id)?;
             if self.drafts().insert(id, &draft).await? {
@@ -124,6 +137,12 @@ impl App {
             }
         }
         Ok((self.thread(caller, id).await?, false))
+    }
+
+    /// A thread under an id of our own making, for which nobody can race.
+    pub(crate) async fn new_thread(&self, caller: &Caller, id: &str, metadata: Metadata) -> Result<Found, ApiError> {
+        let draft = Draft::new(caller, metadata)?;
+        Ok(self.drafts().put(id, &draft).await.map(|()| Found::Draft(draft))?)
     }
 
     pub(crate) async fn delete_thread(&self, id: &str) -> Result<(), ApiError> {
@@ -153,26 +172,15 @@ impl App {
             Found::Draft(draft) => (draft.created_at, draft.created_at),
             Found::Stored(_) => self.info(id).await?.map(|it| (it.created_at, it.updated_at)).unwrap_or_default(),
         };
-        self.show_thread_at(id, found, times)
+        self.fill(id, &found, found.outline(id, times))
     }
 
-    pub(crate) fn show_thread_at(
-        &self,
-        id: &str,
-        found: Found,
-        (created, updated): (Timestamp, Timestamp),
-    ) -> Result<Shown, ApiError> {
-        let mut shown = json!({
-            "thread_id": id, "status": found.status(), "metadata": found.metadata(),
-            "created_at": wire::time(created), "updated_at": wire::time(updated), "state_updated_at": wire::time(updated),
-            "interrupts": {}, "config": {}, "context": {},
-        });
+    /// The thread with its state.
+    pub(crate) fn fill(&self, id: &str, found: &Found, mut outline: Value) -> Result<Shown, ApiError> {
         let Some(survey) = found.survey() else {
-            shown["values"] = json!({});
-            return Ok(shown.into());
+            outline["values"] = json!({});
+            return Ok(outline.into());
         };
-        shown["metadata"]["graph_id"] = survey.graph.as_str().into();
-        shown["interrupts"] = wire::state::interrupts_by_task(id, &survey.state).into();
-        Ok(Shown::new(shown, self.dialect(id, &found).text(survey.values()?)))
+        Ok(Shown::new(outline, self.dialect(id, found).text(survey.values()?)))
     }
 }

@@ -3,12 +3,12 @@
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use throughline::prelude::*;
-use throughline::{Error, News, Tail, Ticket};
+use throughline::{Error, News, StoredThread, Tail, Ticket};
 
 use crate::common::probe::{Fault, Probe};
 use crate::harness::{Database, Job, eventually, on_stores};
 
-on_stores!([memory, sqlite, postgres]: a_ticket_lasts_until_its_thread_rests, a_tail_reads_across_snapshots, a_tail_reads_each_entry_about_once, a_tail_ends_with_its_thread, a_cache_reads_only_what_is_new, a_cache_never_shows_a_thread_that_was_replaced);
+on_stores!([memory, sqlite, postgres]: a_ticket_lasts_until_its_thread_rests, a_tail_reads_across_snapshots, a_tail_reads_each_entry_about_once, a_tail_ends_with_its_thread, a_cache_reads_only_what_is_new, a_cache_spares_recent_history_a_load, a_cache_never_shows_a_thread_that_was_replaced);
 
 fn ticket(key: &str) -> Ticket {
     Ticket::new(key, &json!({ "of": key })).unwrap()
@@ -147,4 +147,32 @@ async fn a_cache_never_shows_a_thread_that_was_replaced(database: Database) {
     assert_eq!(cached.inspect().await.unwrap(), other.inspect().await.unwrap());
     other.delete().await.unwrap();
     assert_eq!(cached.survey().await.unwrap_err().kind(), ErrorKind::UnknownThread);
+}
+
+async fn a_cache_spares_recent_history_a_load(database: Database) {
+    let probe = Probe::new(database.open().await, Fault::None);
+    let cached = Storage::from(probe.clone()).with_cache(1 << 20).thread("t");
+    let other = counting(database.open().await).thread("t");
+    let start =
+        async |steps: i64| other.invoke(Job::update().note("x".repeat(200_000)).add_total(-steps)).await.unwrap();
+    let compare = async || {
+        let page = other.history().limit(20).timeline().await.unwrap();
+        assert_eq!(cached.history().limit(20).timeline().await.unwrap(), page);
+        let older = async |thread: &StoredThread| thread.history().before(page.older).limit(3).states().await.unwrap();
+        assert_eq!(older(&cached).await, older(&other).await);
+    };
+    start(600).await;
+    let (head, loaded) = (cached.survey().await.unwrap().entry, probe.entries_read());
+    compare().await;
+    other.invoke(Job::update()).await.unwrap();
+    compare().await;
+    assert_eq!(news(&mut cached.tail(head - 9)).await.unwrap(), 12);
+    assert!(probe.entries_read() - loaded < 500, "five reads cost less than one load");
+
+    other.delete().await.unwrap();
+    start(610).await;
+    compare().await;
+    cached.survey().await.unwrap();
+    other.prune(Keep::Last(5)).await.unwrap();
+    compare().await;
 }

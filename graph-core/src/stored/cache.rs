@@ -39,7 +39,10 @@ impl Cache {
         self.threads.lock().0.to_back(thread).cloned()
     }
 
-    pub(crate) fn put(&self, thread: &Name, known: Known) {
+    pub(crate) fn put(&self, thread: &Name, mut known: Known) {
+        if weight(&known) > self.limit {
+            known.waymarks.clear();
+        }
         if weight(&known) > self.limit {
             return;
         }
@@ -62,5 +65,5 @@ impl Cache {
 }
 
 fn weight(known: &Known) -> usize {
-    known.cost + OVERHEAD
+    known.cost + known.waymarks.iter().map(|(.., cost)| cost).sum::<usize>() + OVERHEAD
 }

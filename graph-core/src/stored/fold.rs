@@ -8,7 +8,11 @@ use crate::storage::{Head, Loaded};
 use crate::{Checkpoint, CheckpointId, Error, Timestamp};
 
 /// A cached thread that is further behind than this many entries is loaded from its last snapshot.
-const REACH: u64 = 1_024;
+pub(super) const REACH: u64 = 1_024;
+/// A cached thread is also kept as of the last two entries whose numbers this divides, if a load would read more than
+/// `CHEAP`. Its newest history and its last runs are replayed from those.
+const SPACING: u64 = 64;
+const CHEAP: usize = 16 << 10;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Fold {
@@ -25,6 +29,8 @@ pub(crate) struct Known {
     pub(crate) head: Head,
     /// What a load would read.
     pub(crate) cost: usize,
+    /// Earlier folds, oldest first, each with its entry and cost.
+    pub(super) waymarks: Vec<(u64, Arc<Fold>, usize)>,
 }
 
 /// A thread as it stands.
@@ -43,15 +49,33 @@ impl Fold {
     }
 }
 
+impl Loaded {
+    /// Whether it has every entry after `seen`, up to `until` or its head.
+    pub(crate) fn is_unbroken(&self, seen: u64, until: u64) -> bool {
+        self.entries.iter().map(|entry| entry.sequence).eq(seen + 1..=self.head.sequence.min(until))
+    }
+}
+
 impl Known {
-    fn advance(&mut self, pages: &[Page], head: Head) -> Result<(), Error> {
-        let fold = Arc::make_mut(&mut self.fold);
+    /// The thread as of each entry at which it is known, oldest first.
+    pub(crate) fn folds(&self) -> impl DoubleEndedIterator<Item = (u64, &Fold)> {
+        self.waymarks.iter().map(|(entry, fold, _)| (*entry, &**fold)).chain([(self.head.sequence, &*self.fold)])
+    }
+
+    fn advance(&mut self, pages: &[Page], head: Head, is_cached: bool) -> Result<(), Error> {
+        let is_recent = |entry: u64| is_cached && entry + 2 * SPACING > head.sequence;
+        self.waymarks.retain(|(entry, ..)| is_recent(*entry));
         for page in pages {
+            let fold = Arc::make_mut(&mut self.fold);
             for record in replay::records(page)? {
                 record.and_then(|(id, record)| fold.apply(id, page.time, record))?;
             }
+            self.cost = cost_after(self.cost, std::slice::from_ref(page));
+            if page.sequence.is_multiple_of(SPACING) && is_recent(page.sequence) && self.cost > CHEAP {
+                self.waymarks.push((page.sequence, self.fold.clone(), self.cost));
+            }
         }
-        (self.head, self.cost) = (head, cost_after(self.cost, pages));
+        self.head = head;
         Ok(())
     }
 }
@@ -60,10 +84,10 @@ impl StoredThread {
     /// Reads the thread, or only what has been written to it since it was cached.
     pub(crate) async fn present(&self) -> Result<Option<Present>, Error> {
         let cache = self.storage()?.cache.as_deref();
-        let mut start = cache.and_then(|cache| cache.get(&self.id));
+        let mut start = self.cached();
         let mut loaded = None;
         if let Some(Known { head: seen, .. }) = start {
-            let is_whole = |it: &Loaded| it.head.sequence == seen.sequence + it.entries.len() as u64;
+            let is_whole = |it: &Loaded| it.is_unbroken(seen.sequence, u64::MAX);
             loaded = self.load_after(seen, seen.sequence + REACH).await?.filter(is_whole);
             // This also spares the fold a copy, unless someone is reading it.
             if loaded.as_ref().is_none_or(|loaded| loaded.head != seen) {
@@ -80,9 +104,28 @@ impl StoredThread {
             Some(known) => known,
             None => replay::check(&pages, head.sequence).map(|()| Known::default())?,
         };
-        known.advance(&pages, head)?;
+        known.advance(&pages, head, cache.is_some())?;
         cache.inspect(|cache| cache.put(&self.id, known.clone()));
         Ok(Some(Present { known, held, has_mail }))
+    }
+
+    pub(crate) fn cached(&self) -> Option<Known> {
+        self.storage.as_ref()?.cache.as_ref()?.get(&self.id)
+    }
+
+    /// The entries after one of `known`'s [folds](Known::folds) and the log's head, if it still has them all.
+    pub(crate) async fn since(
+        &self,
+        known: &Known,
+        entry: u64,
+        until: u64,
+    ) -> Result<Option<(Vec<Page>, Head)>, Error> {
+        let seen = if entry == known.head.sequence { known.head } else { Head { sequence: entry, ..Head::default() } };
+        let loaded = self.load_after(seen, until).await?.filter(|loaded| loaded.is_unbroken(entry, until));
+        let Some(Loaded { head, entries, .. }) = loaded else { return Ok(None) };
+        // Only a head's writer is known. If that entry is still there, the thread was not replaced before the read.
+        let is_same = [seen, head].contains(&known.head) || self.load_after(known.head, 0).await?.is_some();
+        is_same.then(|| Ok((self.pages(entries)?, head))).transpose()
     }
 
     pub(crate) async fn existing(&self) -> Result<Present, Error> {

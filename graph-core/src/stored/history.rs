@@ -5,6 +5,7 @@ use serde::Serialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::fold::REACH;
 use super::view::{past_status, view};
 use super::{Segment, StoredThread};
 use crate::delta::Deltas;
@@ -25,16 +26,40 @@ pub struct History {
 /// A checkpoint, with the thread as it was there.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
-pub struct PastState<S = Value> {
+pub struct PastState {
     /// The checkpoint.
     pub checkpoint: Checkpoint,
     /// The thread, with its state as JSON.
-    pub state: ThreadState<S>,
+    pub state: ThreadState<Value>,
+}
+
+/// A checkpoint, from which only what is wanted of the thread need be built. [`History::map`] gives these.
+#[non_exhaustive]
+pub struct Past<'a> {
+    /// The checkpoint.
+    pub checkpoint: Checkpoint,
+    /// The one before it in the log.
+    pub previous: Option<CheckpointId>,
+    image: &'a Image,
+}
+
+impl Past<'_> {
+    /// The thread, apart from its [`values`](Self::values).
+    pub fn state(&self) -> ThreadState<()> {
+        view(self.image, (), past_status(self.image))
+    }
+
+    /// Its state, as JSON.
+    pub fn values(&self) -> Result<Box<RawValue>, Error> {
+        self.image.root.state.to_raw()
+    }
 }
 
 /// The entries that a page is replayed from.
 pub(super) struct Span {
-    /// Oldest first, from a snapshot on.
+    /// The thread before them, unless they start with a snapshot.
+    pub(super) image: Image,
+    /// Oldest first.
     pub(super) entries: Vec<Page>,
     /// The checkpoint before the page's oldest, if the log has one.
     pub(super) after: Option<CheckpointId>,
@@ -53,18 +78,15 @@ impl History {
 
     /// The page with a whole state for each checkpoint, so keep it short if the state is large.
     pub async fn states(self) -> Result<Vec<PastState>, Error> {
-        self.read(|checkpoint, image| Ok(PastState { checkpoint, state: inspect(image)? })).await
+        let read = |Past { checkpoint, image, .. }: Past<'_>| Ok(PastState { checkpoint, state: inspect(image)? });
+        self.thread.named(async { self.map(read).await?.into_iter().collect() }).await
     }
 
-    /// Like [`states`](Self::states), with each state as text, which is far quicker to pass on.
-    pub async fn raw_states(self) -> Result<Vec<PastState<Box<RawValue>>>, Error> {
-        let state = |image: &Image| image.root.state.to_raw().map(|values| view(image, values, past_status(image)));
-        self.read(|checkpoint, image| Ok(PastState { checkpoint, state: state(image)? })).await
-    }
-
-    async fn read<T>(&self, read: impl Fn(Checkpoint, &Image) -> Result<T, Error>) -> Result<Vec<T>, Error> {
+    /// The page, with what `read` makes of each checkpoint. It is called for the oldest first.
+    pub async fn map<T>(&self, mut read: impl FnMut(Past<'_>) -> T) -> Result<Vec<T>, Error> {
         let page = async {
-            let (Span { entries, after }, mut image, mut page) = (self.span().await?, Image::default(), Vec::new());
+            let Span { mut image, entries, after } = self.span().await?;
+            let (mut previous, mut page) = (after, Vec::new());
             for entry in entries {
                 for record in replay::records(&entry)? {
                     let (id, record) = record?;
@@ -72,7 +94,8 @@ impl History {
                         && Some(id) > after
                         && self.reaches(id)
                     {
-                        page.push(read(replay::describe(id, entry.time, kind, &image), &image)?);
+                        let checkpoint = replay::describe(id, entry.time, kind, &image);
+                        page.push(read(Past { checkpoint, previous: previous.replace(id), image: &image }));
                     }
                 }
             }
@@ -87,23 +110,46 @@ impl History {
     }
 
     pub(super) async fn span(&self) -> Result<Span, Error> {
+        if let Some(span) = self.recent_span().await? {
+            return Ok(span);
+        }
         let (mut segments, mut wanted, mut after) = (Vec::new(), self.limit, None);
         let visit = |Segment { pages, last }| {
             replay::check(&pages, last)?;
-            'entries: for entry in pages.iter().rev() {
-                for id in replay::ids(entry)?.into_iter().rev().filter(|&id| self.reaches(id)) {
-                    if wanted == 0 {
-                        after = Some(id);
-                        break 'entries;
-                    }
-                    wanted -= 1;
-                }
-            }
+            after = self.count_back(&pages, &mut wanted)?;
             segments.push(pages);
             Ok(after.is_none())
         };
         self.thread.walk_back(self.before.map(|before| before.entry), visit).await?;
-        Ok(Span { entries: segments.into_iter().rev().flatten().collect(), after })
+        Ok(Span { image: Image::default(), entries: segments.into_iter().rev().flatten().collect(), after })
+    }
+
+    /// The span, if the cache has the thread as of just before it.
+    async fn recent_span(&self) -> Result<Option<Span>, Error> {
+        let (Some(known), until) = (self.thread.cached(), self.before.map_or(u64::MAX, |before| before.entry)) else {
+            return Ok(None);
+        };
+        // Most entries have one checkpoint or none.
+        let has_room = |entry: u64| until.min(known.head.sequence).saturating_sub(entry) > self.limit as u64;
+        let Some((entry, fold)) = known.folds().next().filter(|(entry, _)| has_room(*entry)) else {
+            return Ok(None);
+        };
+        let reach = until.min(known.head.sequence + REACH);
+        let read = self.thread.since(&known, entry, reach).await?.filter(|(_, head)| head.sequence.min(until) <= reach);
+        let Some((entries, _)) = read else { return Ok(None) };
+        let after = self.count_back(&entries, &mut self.limit.clone())?;
+        Ok(after.map(|_| Span { image: fold.image.clone(), entries, after }))
+    }
+
+    /// The checkpoint before the last `wanted` of the page's. If the entries have too few, it counts those off.
+    fn count_back(&self, entries: &[Page], wanted: &mut usize) -> Result<Option<CheckpointId>, Error> {
+        for entry in entries.iter().rev() {
+            for id in replay::ids(entry)?.into_iter().rev().filter(|&id| self.reaches(id)) {
+                let Some(left) = wanted.checked_sub(1) else { return Ok(Some(id)) };
+                *wanted = left;
+            }
+        }
+        Ok(None)
     }
 }
 
@@ -112,7 +158,7 @@ impl IntoFuture for History {
     type IntoFuture = BoxFuture<'static, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        Box::pin(async move { self.read(|checkpoint, _| Ok(checkpoint)).await })
+        Box::pin(async move { self.map(|past| past.checkpoint).await })
     }
 }
 

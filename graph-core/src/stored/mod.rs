@@ -19,7 +19,7 @@ pub(crate) use cache::Cache;
 pub use checkpoint::{Checkpoint, CheckpointId, CheckpointKind, Parent};
 pub(crate) use fold::{Fold, Known, Present};
 use futures_util::future::BoxFuture;
-pub use history::{History, PastState};
+pub use history::{History, Past, PastState};
 pub(crate) use open::{Opened, Segment, unknown};
 pub use retention::Keep;
 pub use timeline::{Moment, Timeline};

@@ -43,7 +43,7 @@ impl Opened {
 }
 
 impl From<Present> for Opened {
-    fn from(Present { known: Known { fold, head, cost }, held, has_mail }: Present) -> Self {
+    fn from(Present { known: Known { fold, head, cost, .. }, held, has_mail }: Present) -> Self {
         Self { book: Book::loaded(Arc::unwrap_or_clone(fold).image, cost), head, held, has_mail }
     }
 }

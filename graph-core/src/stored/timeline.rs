@@ -63,8 +63,8 @@ impl History {
         self.thread.named(async { self.replay(self.span().await?) }).await
     }
 
-    fn replay(&self, Span { entries, after }: Span) -> Result<Timeline, Error> {
-        let (mut image, mut stretch, mut moments) = (Image::default(), Stretch::default(), Vec::new());
+    fn replay(&self, Span { mut image, entries, after }: Span) -> Result<Timeline, Error> {
+        let (mut stretch, mut moments) = (Stretch::default(), Vec::new());
         let mut previous = None;
         for entry in entries {
             let ran = previous.replace(entry.time).filter(|_| image.end.is_none());

@@ -1,7 +1,7 @@
 //! The way that a run took through its graph and its subgraphs.
 
 use super::history::Span;
-use crate::log::{Frame, Image, Path, Record, Source, replay};
+use crate::log::{Frame, Path, Record, Source, replay};
 use crate::{Cause, Error, History, START, strings};
 
 /// The way that one run has come.
@@ -38,8 +38,8 @@ impl History {
         self.thread.named(async { self.follow(self.span().await?) }).await
     }
 
-    fn follow(&self, Span { entries, after }: Span) -> Result<Trail, Error> {
-        let (mut image, mut hops, mut is_whole) = (Image::default(), Vec::new(), false);
+    fn follow(&self, Span { mut image, entries, after }: Span) -> Result<Trail, Error> {
+        let (mut hops, mut is_whole) = (Vec::new(), false);
         for entry in entries {
             for record in replay::records(&entry)? {
                 let (id, record) = record?;

@@ -101,6 +101,11 @@ pub(super) fn select(item: Value, fields: &[String]) -> Result<Value, ApiError> 
     Ok(if fields.is_empty() { item } else { kept })
 }
 
+/// Whether a selection has any of `values`, which are dear to build.
+pub(super) fn has_values(fields: &[String]) -> bool {
+    fields.is_empty() || fields.iter().any(|field| field.split('.').next() == Some("values"))
+}
+
 /// Like [`select`], where `values` are parsed only if a field of theirs is named.
 pub(super) fn select_shown(shown: Shown, fields: &[String]) -> Result<Shown, ApiError> {
     let is_whole = |field: &String| field == "values";

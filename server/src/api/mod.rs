@@ -4,6 +4,7 @@ mod assistants;
 mod body;
 mod crons;
 mod decisions;
+mod history;
 mod listing;
 mod openapi;
 mod params;
@@ -71,7 +72,7 @@ pub(crate) fn routes() -> Router<App> {
         .add(POST, "/threads/{thread}/state", state::update, "Edit the state").takes::<state::StateUpdate>()
         .add(POST, "/threads/{thread}/state/checkpoint", state::find, "Read a past state").takes::<state::StateQuery>()
         .add(GET, "/threads/{thread}/state/{checkpoint}", state::head, "Read a past state").query(&["subgraphs", "select"])
-        .add(POST, "/threads/{thread}/history", state::history, "List past states").takes::<state::HistoryQuery>()
+        .add(POST, "/threads/{thread}/history", history::page, "List past states").takes::<history::HistoryQuery>()
 
         .add(POST, "/threads/{thread}/runs", runs::create, "Start a run in the background").takes::<RunRequest>()
         .add(POST, "/threads/{thread}/runs/wait", streams::wait, "Run, and wait for the values").takes::<RunRequest>()

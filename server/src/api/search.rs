@@ -4,18 +4,24 @@ use std::collections::BTreeMap;
 
 use axum::Json;
 use axum::extract::State;
+use futures_util::future::try_join_all;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use throughline_core::{Metadata, Query, Status, ThreadInfo, Timestamp};
 
 use super::body::Body;
-use super::listing::{Order, Paging, cannot_sort, check_page, has_all, select_shown};
+use super::listing::{Order, Paging, cannot_sort, check_page, has_all, has_values, select_shown};
 use super::{Reply, Unsupported};
 use crate::drafts::Draft;
 use crate::threads::{Found, TEMPORARY, resting_status};
 use crate::wire::Shown;
 use crate::{ApiError, App, Caller};
+
+/// How many rows a search reads at first, beyond its page.
+const FIRST_ROWS: u32 = 50;
+/// How many threads a count loads at once.
+const AT_ONCE: usize = 16;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -81,7 +87,7 @@ impl Candidate {
 
 impl ThreadSearch {
     fn query(&self, caller: &Caller) -> Query {
-        let mut query = Query::new().limit(1_000);
+        let mut query = Query::new();
         query.metadata.clone_from(&self.metadata);
         // The engine knows a thread's graph, so the metadata need not.
         if let Some(graph) = self.metadata.get("graph_id").and_then(Value::as_str) {
@@ -92,7 +98,7 @@ impl ThreadSearch {
     }
 
     fn admits(&self, candidate: &Candidate) -> bool {
-        !candidate.info.metadata.contains_key(TEMPORARY)
+        candidate.info.metadata.get(TEMPORARY).is_none_or(|mark| *mark != true)
             && self.status.zip(candidate.status()).is_none_or(|(wanted, status)| wanted.name() == status)
     }
 
@@ -110,77 +116,82 @@ impl ThreadSearch {
         matches.then_some(thread)
     }
 
-    /// The rows that may match. With `enough`, they include the newest that many of those that surely do.
-    async fn candidates(&self, app: &App, caller: &Caller, enough: Option<usize>) -> Result<Vec<Candidate>, ApiError> {
-        let mut stored = Vec::new();
+    /// The rows that may match, from the newest `rows` of each source. If there are others, it gives the time that
+    /// all of these are later than, and none of those is.
+    async fn candidates(
+        &self,
+        app: &App,
+        caller: &Caller,
+        rows: Option<u32>,
+    ) -> Result<(Vec<Candidate>, Option<Timestamp>), ApiError> {
+        let (mut stored, mut horizon) = (Vec::new(), None);
         for status in self.status.map_or(&[None][..], ThreadStatus::stored_as) {
-            let mut query = self.query(caller);
-            query.status = *status;
-            stored.extend(self.stored(app, query, enough).await?);
+            let mut query = self.query(caller).limit(rows.unwrap_or(u32::MAX));
+            (query.status, query.newest_first) = (*status, rows.is_some());
+            let page = app.storage.threads(&query).await?;
+            horizon = horizon.max(page.get(query.limit as usize - 1).map(|last| last.updated_at));
+            stored.extend(page.into_iter().map(|info| Candidate { info, draft: None }));
         }
-        let mut times: Vec<_> = stored.iter().filter(|it| !self.must_load(it)).map(|it| it.info.updated_at).collect();
-        times.sort_by(|a, b| b.cmp(a));
-        let since = enough.and_then(|enough| times.get(enough.saturating_sub(1)).copied());
-        let drafts = self.drafts(app, caller, enough, since).await?;
+        let drafts = self.drafts(app, caller, rows, &mut horizon).await?;
         let by_id: BTreeMap<_, _> = drafts.into_iter().chain(stored).map(|it| (it.info.id.clone(), it)).collect();
-        Ok(by_id.into_values().collect())
+        Ok((by_id.into_values().filter(|it| self.admits(it) && Some(it.info.updated_at) > horizon).collect(), horizon))
     }
 
-    async fn stored(&self, app: &App, mut query: Query, enough: Option<usize>) -> Result<Vec<Candidate>, ApiError> {
-        let (mut found, mut sure) = (Vec::new(), 0);
-        if let Some(enough) = enough {
-            query = query.newest_first().limit(enough.clamp(100, 10_000) as u32);
-        }
-        while enough.is_none_or(|enough| sure < enough)
-            && let page = app.storage.threads(&query).await?
-            && let Some(last) = page.last()
-        {
-            let is_last = page.len() < query.limit as usize;
-            query = if enough.is_some() {
-                query.older_than(last.updated_at, &last.id).limit(10_000)
-            } else {
-                query.after(&last.id)
-            };
-            for candidate in page.into_iter().map(|info| Candidate { info, draft: None }).filter(|it| self.admits(it)) {
-                sure += usize::from(!self.must_load(&candidate));
-                found.push(candidate);
-            }
-            if is_last {
-                break;
-            }
-        }
-        Ok(found)
-    }
-
-    /// Those that are older than `since` could not be on the page.
+    /// Raises `horizon` if there are more than `rows`.
     async fn drafts(
         &self,
         app: &App,
         caller: &Caller,
-        enough: Option<usize>,
-        since: Option<Timestamp>,
+        rows: Option<u32>,
+        horizon: &mut Option<Timestamp>,
     ) -> Result<Vec<Candidate>, ApiError> {
-        let (mut scan, mut found) = (app.drafts().scan(caller), Vec::new());
         // A draft is idle, and has no values.
-        let mut has_more = self.values.is_empty() && matches!(self.status, None | Some(ThreadStatus::Idle));
-        while has_more && enough.is_none_or(|enough| found.len() < enough) {
-            let page = scan.page(200).await?;
-            has_more = page.last().is_some_and(|(_, (_, oldest))| Some(oldest.created_at) >= since);
-            let fitting = page.into_iter().filter(|(_, (_, it))| has_all(&json!(it.metadata), &self.metadata));
-            found.extend(fitting.map(|(_, (id, draft))| Candidate::of_draft(id, draft)).filter(|it| self.admits(it)));
+        if !self.values.is_empty() || !matches!(self.status, None | Some(ThreadStatus::Idle)) {
+            return Ok(Vec::new());
         }
-        Ok(found)
+        let rows = rows.unwrap_or(u32::MAX);
+        let page = app.drafts().scan(caller).page(rows).await?;
+        *horizon = (*horizon).max(page.get(rows as usize - 1).map(|(_, (_, oldest))| oldest.created_at));
+        let fitting = page.into_iter().filter(|(_, (_, it))| has_all(&json!(it.metadata), &self.metadata));
+        Ok(fitting.map(|(_, (id, draft))| Candidate::of_draft(id, draft)).collect())
     }
 
+    /// The thread, if it matches. It has its values if they are `wanted` or searched.
     async fn load(
         &self,
         app: &App,
         caller: &Caller,
         Candidate { info, draft }: Candidate,
+        wanted: bool,
     ) -> Result<Option<Shown>, ApiError> {
         let found = app.survey(&info.id).await?.or(draft.map(Found::Draft)).filter(|it| caller.may_see(it.metadata()));
-        let shown = found.map(|found| app.show_thread_at(&info.id, found, (info.created_at, info.updated_at)));
-        Ok(shown.transpose()?.and_then(|thread| self.sift(thread)))
+        let Some(found) = found else { return Ok(None) };
+        let outline = found.outline(&info.id, (info.created_at, info.updated_at));
+        Ok(self.sift(if wanted || !self.values.is_empty() {
+            app.fill(&info.id, &found, outline)?
+        } else {
+            outline.into()
+        }))
+    }
+
+    /// How many match, if the store can count them.
+    async fn count_rows(&self, app: &App, caller: &Caller) -> Result<Option<u64>, ApiError> {
+        if self.status.is_some() || !self.values.is_empty() || self.metadata.contains_key(TEMPORARY) {
+            return Ok(None);
+        }
+        let mut horizon = None;
+        let drafts = self.drafts(app, caller, Some(FIRST_ROWS), &mut horizon).await?;
+        if horizon.is_some() {
+            return Ok(None);
+        }
+        let sum = async |query| app.storage.count(&query).await.map(|counts| counts.values().sum::<u64>());
+        let all = sum(self.query(caller)).await?;
+        let mut count = all.saturating_sub(sum(self.query(caller).metadata(TEMPORARY, true)).await?);
+        for draft in drafts.iter().filter(|it| self.admits(it)) {
+            // A crash can leave a draft beside the thread that took its place.
+            count += u64::from(app.survey(&draft.info.id).await?.is_none());
+        }
+        Ok(Some(count))
     }
 
     async fn by_ids(&self, app: &App, caller: &Caller, ids: &[String]) -> Result<Vec<Shown>, ApiError> {
@@ -236,16 +247,24 @@ pub(super) async fn search(
         page = page.into_iter().take(end).skip(offset).collect();
     } else {
         let is_newest = key.ends_with("updated_at") && order == Order::Desc;
-        let (mut candidates, mut to_skip) = (search.candidates(&app, &caller, is_newest.then_some(end)).await?, offset);
-        candidates.sort_by(|a, b| order.apply(compare(&a.info, &b.info)));
-        for candidate in candidates {
-            if page.len() == limit {
-                break;
-            } else if to_skip > 0 && !search.must_load(&candidate) {
-                to_skip -= 1;
-            } else if let Some(thread) = search.load(&app, &caller, candidate).await? {
-                if to_skip > 0 { to_skip -= 1 } else { page.push(thread) }
+        let wants_values = has_values(&search.paging.select) || !search.extract.is_empty();
+        let (mut rows, mut to_skip, mut reached) = (is_newest.then_some(end as u32 + FIRST_ROWS), offset, None);
+        while page.len() < limit {
+            let (mut candidates, horizon) = search.candidates(&app, &caller, rows).await?;
+            candidates.retain(|it| reached.is_none_or(|reached| it.info.updated_at <= reached));
+            candidates.sort_by(|a, b| order.apply(compare(&a.info, &b.info)));
+            for candidate in candidates {
+                if page.len() == limit {
+                    break;
+                } else if to_skip > 0 && !search.must_load(&candidate) {
+                    to_skip -= 1;
+                } else if let Some(thread) = search.load(&app, &caller, candidate, wants_values).await? {
+                    if to_skip > 0 { to_skip -= 1 } else { page.push(thread) }
+                }
             }
+            let Some(horizon) = horizon else { break };
+            // Each round looks at every row in the store, so there must be few rounds.
+            (rows, reached) = (rows.map(|rows| rows.saturating_mul(16)), Some(reached.unwrap_or(horizon).min(horizon)));
         }
     }
     page.into_iter().map(|thread| search.trim(thread)).collect::<Result<_, _>>().map(Json)
@@ -255,9 +274,19 @@ pub(super) async fn count(State(app): State<App>, caller: Caller, Body(search): 
     if let Some(ids) = &search.ids {
         return Ok(Json(search.by_ids(&app, &caller, ids).await?.len().into()));
     }
-    let mut count = 0;
-    for candidate in search.candidates(&app, &caller, None).await? {
-        count += usize::from(!search.must_load(&candidate) || search.load(&app, &caller, candidate).await?.is_some());
+    if let Some(count) = search.count_rows(&app, &caller).await? {
+        return Ok(Json(count.into()));
+    }
+    let (candidates, _) = search.candidates(&app, &caller, None).await?;
+    let (mut unsure, sure): (Vec<_>, Vec<_>) = candidates.into_iter().partition(|it| search.must_load(it));
+    let mut count = sure.len();
+    while !unsure.is_empty() {
+        let some = unsure.split_off(unsure.len().saturating_sub(AT_ONCE));
+        count += try_join_all(some.into_iter().map(|it| search.load(&app, &caller, it, false)))
+            .await?
+            .iter()
+            .flatten()
+            .count();
     }
     Ok(Json(count.into()))
 }

@@ -1,14 +1,15 @@
-//! A thread's state and history.
+//! A thread's state.
 
 use axum::Json;
 use axum::extract::State;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
-use throughline_core::{Checkpoint, CheckpointId, Metadata, PastState, START, Survey};
+use throughline_core::{Checkpoint, CheckpointId, Error, Past, START, Survey};
 
 use super::body::Body;
-use super::listing::{check_page, has_all, select_shown};
+use super::listing::{has_values, select_shown};
 use super::params::Params;
 use super::{Reply, Unsupported};
 use crate::run::Address;
@@ -16,10 +17,6 @@ use crate::threads::Found;
 use crate::wire::state::{Snapshot, address};
 use crate::wire::{Dialect, Shown};
 use crate::{ApiError, App, Caller};
-
-/// A page of history is read in pieces of this many states, and refused if it grows past this many bytes.
-const STRIDE: usize = 50;
-const HISTORY_BYTES: usize = 128 << 20;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -38,22 +35,6 @@ pub(super) struct StateUpdate {
     as_node: Option<String>,
     #[serde(flatten)]
     at: Address,
-    #[serde(flatten)]
-    #[schemars(skip)]
-    _rest: Unsupported,
-}
-
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default)]
-pub(super) struct HistoryQuery {
-    limit: Option<usize>,
-    /// A checkpoint, its id, or a config that holds it.
-    before: Value,
-    metadata: Metadata,
-    /// Keeps only this checkpoint.
-    #[serde(flatten)]
-    at: Address,
-    select: Vec<String>,
     #[serde(flatten)]
     #[schemars(skip)]
     _rest: Unsupported,
@@ -84,84 +65,67 @@ pub(super) async fn find(
         });
         return select_shown(empty.into(), &query.select).map(Json);
     }
-    let present = |found: &Found, survey: &Survey, checkpoint: Option<&Checkpoint>, previous| {
-        let dialect = app.dialect(thread, found);
-        let snapshot = Snapshot { thread, state: &survey.state, checkpoint, previous };
-        survey.values().map(|values| Shown::new(snapshot.show(&dialect, query.subgraphs), dialect.text(values)))
+    let view = |found: &Found| View {
+        thread,
+        dialect: app.dialect(thread, found),
+        subgraphs: query.subgraphs,
+        select: &query.select,
     };
     let shown = if let Some(wanted) = wanted {
-        let mut page = stored.history().before(just_after(wanted)).limit(2).raw_states().await?.into_iter();
-        let unknown = || ApiError::not_found("checkpoint", &wanted.to_string());
-        let PastState { checkpoint, state, .. } =
-            page.next().filter(|it| it.checkpoint.id == wanted).ok_or_else(unknown)?;
-        let (previous, dialect) = (page.next().map(|it| it.checkpoint.id), app.dialect(thread, &found));
-        let snapshot = Snapshot { thread, state: &state, checkpoint: Some(&checkpoint), previous };
-        Shown::new(snapshot.show(&dialect, query.subgraphs), dialect.text(state.values))
+        let (view, page) = (view(&found), stored.history().before(just_after(wanted)).limit(1));
+        let shown = page.map(|past| (past.checkpoint.id == wanted).then(|| view.past(&past))).await?.pop().flatten();
+        shown.ok_or_else(|| ApiError::not_found("checkpoint", &wanted.to_string()))?
     } else if let Some((survey, (checkpoint, previous))) = found.survey().and_then(|it| Some((it, it.checkpoint()?))) {
-        present(&found, survey, Some(checkpoint), Some(previous))?
+        view(&found).present(survey, Some(checkpoint), Some(previous))
     } else {
         // The checkpoint is read first: a resume that names one older than the pause it saw is refused, which is safe.
         let (newest, found) = (stored.history().limit(2).await?, app.thread(&caller, thread).await?);
         let survey = found.survey().ok_or_else(|| ApiError::not_found("thread", thread))?;
-        present(&found, survey, newest.first(), newest.get(1).map(|it| it.id))?
+        view(&found).present(survey, newest.first(), newest.get(1).map(|it| it.id))
     };
-    select_shown(shown, &query.select).map(Json)
+    shown.map(Json)
+}
+
+/// How a request wants its states shown.
+pub(super) struct View<'a> {
+    pub(super) thread: &'a str,
+    pub(super) dialect: Dialect,
+    pub(super) subgraphs: bool,
+    pub(super) select: &'a [String],
+}
+
+impl View<'_> {
+    fn present(
+        &self,
+        survey: &Survey,
+        checkpoint: Option<&Checkpoint>,
+        previous: Option<CheckpointId>,
+    ) -> Result<Shown, ApiError> {
+        self.show(Snapshot { thread: self.thread, state: &survey.state, checkpoint, previous }, || survey.values())
+    }
+
+    pub(super) fn past(&self, past: &Past<'_>) -> Result<Shown, ApiError> {
+        let (checkpoint, previous) = (Some(&past.checkpoint), past.previous);
+        self.show(Snapshot { thread: self.thread, state: &past.state(), checkpoint, previous }, || past.values())
+    }
+
+    fn show(
+        &self,
+        snapshot: Snapshot<'_, ()>,
+        values: impl FnOnce() -> Result<Box<RawValue>, Error>,
+    ) -> Result<Shown, ApiError> {
+        let values = has_values(self.select).then(values).transpose()?.map(|values| self.dialect.text(values));
+        select_shown(Shown { rest: snapshot.show(&self.dialect, self.subgraphs), values }, self.select)
+    }
 }
 
 /// An id before which the newest checkpoint is `id`.
-fn just_after(id: CheckpointId) -> CheckpointId {
+pub(super) fn just_after(id: CheckpointId) -> CheckpointId {
     let text = id.to_string();
     let next = text
         .split_once('.')
         .and_then(|(entry, at)| format!("{entry}.{}", at.parse::<u32>().ok()?.checked_add(1)?).parse().ok());
     next.unwrap_or(id)
-}
-
-pub(super) async fn history(
-    State(app): State<App>,
-    caller: Caller,
-    params: Params,
-    Body(query): Body<HistoryQuery>,
-) -> Reply<Vec<Shown>> {
-    let (thread, only) = (params.thread(), query.at.id()?);
-    let found = app.thread(&caller, thread).await?;
-    let limit = check_page(query.limit.unwrap_or(10), 0)?;
-    let checkpoint = query.before.get("configurable").unwrap_or(&query.before).as_object().cloned();
-    let mut before = Address { checkpoint, checkpoint_id: query.before.as_str().map(Into::into) }.id()?;
-    before = only.map(just_after).or(before);
-    let (dialect, mut page, mut bytes) = (app.dialect(thread, &found), Vec::new(), 0);
-    let mut has_more = found.survey().is_some();
-    while has_more && page.len() < limit {
-        let stride = if only.is_some() {
-            1
-        } else if query.metadata.is_empty() {
-            STRIDE.min(limit - page.len())
-        } else {
-            STRIDE
-        };
-        // One more, for the last one's parent.
-        let states =
-            app.storage.thread(thread.to_owned()).history().before(before).limit(stride + 1).raw_states().await?;
-        has_more = states.len() > stride && only.is_none();
-        let previous: Vec<_> = states.iter().skip(1).map(|it| Some(it.checkpoint.id)).chain([None]).collect();
-        for (PastState { checkpoint, state, .. }, previous) in states.into_iter().zip(previous).take(stride) {
-            before = Some(checkpoint.id);
-            let shown =
-                Snapshot { thread, state: &state, checkpoint: Some(&checkpoint), previous }.show(&dialect, false);
-            if page.len() < limit
-                && only.is_none_or(|only| only == checkpoint.id)
-                && has_all(&shown["metadata"], &query.metadata)
-            {
-                let shown = select_shown(Shown::new(shown, dialect.text(state.values)), &query.select)?;
-                bytes += shown.rest.to_string().len() + shown.values.as_ref().map_or(0, |values| values.get().len());
-                page.push(shown);
-            }
-        }
-        if bytes > HISTORY_BYTES {
-            return Err(ApiError::invalid(format!("this page is past {HISTORY_BYTES} bytes: lower its `limit`")));
-        }
-    }
-    Ok(Json(page))
 }
 
 pub(super) async fn update(

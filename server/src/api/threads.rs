@@ -78,8 +78,11 @@ pub(super) async fn create(State(app): State<App>, caller: Caller, Body(new): Bo
     if new.supersteps.iter().any(|step| step.updates.len() != 1) {
         return Err(ApiError::invalid("this server takes exactly one update in each of the `supersteps`"));
     }
-    let id = new.thread_id.unwrap_or_else(new_id);
-    let (mut found, is_new) = app.ensure_thread(&caller, &id, new.metadata).await?;
+    let id = new.thread_id.clone().unwrap_or_else(new_id);
+    let (mut found, is_new) = match new.thread_id {
+        Some(_) => app.ensure_thread(&caller, &id, new.metadata).await?,
+        None => (app.new_thread(&caller, &id, new.metadata).await?, true),
+    };
     if !is_new {
         IfExists::allow(new.if_exists, "thread", &id)?;
     }
@@ -125,7 +128,7 @@ pub(super) async fn delete(State(app): State<App>, caller: Caller, params: Param
 pub(super) async fn copy(State(app): State<App>, caller: Caller, params: Params) -> Reply<Shown> {
     let id = new_id();
     match app.thread(&caller, params.thread()).await? {
-        Found::Draft(draft) => _ = app.ensure_thread(&caller, &id, draft.metadata).await?,
+        Found::Draft(draft) => _ = app.new_thread(&caller, &id, draft.metadata).await?,
         Found::Stored(survey) => app.graph(&survey.graph)?.copy(params.thread(), &id).await?,
     }
     app.show_thread(&id, app.thread(&caller, &id).await?).await.map(Json)

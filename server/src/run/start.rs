@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::http::StatusCode;
 use serde_json::{Map, Value};
-use throughline_core::{CheckpointId, Decision, IfBusy, Metadata, Pause, Survey, Ticket, Timestamp};
+use throughline_core::{CheckpointId, Decision, IfBusy, Metadata, Pause, Survey, Ticket};
 
 use super::request::{IfMissing, OnCompletion};
 use super::resume::{Resume, passed_on};
@@ -12,7 +12,7 @@ use super::{Note, Place, Run, RunRequest, Strategy};
 use crate::assistants::Assistant;
 use crate::drafts::Draft;
 use crate::served::{Order, Served, Submission};
-use crate::threads::{Found, TEMPORARY};
+use crate::threads::{Found, TEMPORARY, check_id};
 use crate::wire::{Aliases, Dialect, new_id, state};
 use crate::{ApiError, App, Caller};
 
@@ -67,8 +67,8 @@ impl App {
         if is_delayed {
             launch.check_for_later()?;
         }
-        let found = launch.thread(thread, id, is_delayed).await?;
-        let (is_drafted, thread) = (thread.is_some() && found.survey().is_none(), thread.unwrap_or(id));
+        let (found, is_drafted) = launch.thread(thread, id, is_delayed).await?;
+        let thread = thread.unwrap_or(id);
         if let Some(run) = Run::find(thread, &found, id) {
             return Ok(run);
         }
@@ -133,25 +133,30 @@ impl Launch<'_> {
         self.input(&Dialect::new(Some(self.graph), "", []), &Value::Null).map(drop)
     }
 
-    async fn thread(&self, thread: Option<&str>, id: &str, is_delayed: bool) -> Result<Found, ApiError> {
+    /// The run's thread, and whether that is a draft with a row.
+    async fn thread(&self, thread: Option<&str>, id: &str, is_delayed: bool) -> Result<(Found, bool), ApiError> {
         let Self { app, caller, request, .. } = *self;
+        let unsaved = |metadata| Ok((Found::Draft(Draft::new(caller, metadata)?), false));
         let Some(thread) = thread else {
             let is_kept = request.on_completion == Some(OnCompletion::Keep);
-            let metadata = caller.claim((!is_kept).then(|| (TEMPORARY.into(), true.into())).into_iter().collect());
-            if is_delayed {
-                return Ok(app.ensure_thread(caller, id, metadata).await?.0);
-            }
-            return Ok(Found::Draft(Draft { metadata, created_at: Timestamp::now() }));
+            let metadata = (!is_kept).then(|| (TEMPORARY.into(), true.into())).into_iter().collect();
+            return if is_delayed { app.ensure_thread(caller, id, metadata).await } else { unsaved(metadata) };
         };
         if request.on_completion == Some(OnCompletion::Delete) && thread != id {
             return Err(ApiError::invalid("`on_completion` deletes only the thread of a stateless run"));
         }
-        match app.thread(caller, thread).await {
+        let found = match app.thread(caller, thread).await {
             Err(error) if error.is_missing() && request.if_not_exists == Some(IfMissing::Create) => {
-                Ok(app.ensure_thread(caller, thread, Metadata::new()).await?.0)
+                // A row settles whose the thread is, and this caller lays no claim to it.
+                if caller.owner().is_none() && !is_delayed {
+                    return check_id(thread).and_then(|()| unsaved(Metadata::new()));
+                }
+                app.ensure_thread(caller, thread, Metadata::new()).await?.0
             }
-            found => found,
-        }
+            found => found?,
+        };
+        let is_drafted = found.survey().is_none();
+        Ok((found, is_drafted))
     }
 
     fn ticket(&self, id: &str, aliases: Aliases) -> Result<Ticket, ApiError> {

@@ -18,6 +18,11 @@ impl Shown {
         Self { rest, values: Some(values) }
     }
 
+    /// About how long it is as JSON.
+    pub(crate) fn size(&self) -> usize {
+        self.rest.to_string().len() + self.values.as_ref().map_or(0, |values| values.get().len())
+    }
+
     /// All of it as a tree, to look inside.
     pub(crate) fn into_value(self) -> Value {
         let Self { mut rest, values } = self;

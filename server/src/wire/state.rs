@@ -116,6 +116,16 @@ pub(crate) fn address(thread: &str, checkpoint: Option<CheckpointId>) -> Value {
     json!({ "thread_id": thread, "checkpoint_ns": "", "checkpoint_id": checkpoint })
 }
 
+pub(crate) fn metadata(thread: &str, checkpoint: Option<&Checkpoint>, step: u64) -> Value {
+    let source = match checkpoint.map(|it| it.kind) {
+        Some(CheckpointKind::Input) => "input",
+        Some(CheckpointKind::Edit) => "update",
+        Some(CheckpointKind::Branch) => "fork",
+        _ => "loop",
+    };
+    json!({ "source": source, "step": step, "parents": {}, "thread_id": thread })
+}
+
 /// What LangGraph calls a state: the thread at a checkpoint.
 pub(crate) struct Snapshot<'a, S> {
     pub(crate) thread: &'a str,
@@ -131,17 +141,11 @@ impl<S> Snapshot<'_, S> {
         let Self { thread, state, checkpoint, previous } = self;
         let branched = checkpoint.and_then(|it| it.parent.as_ref()).filter(|parent| parent.thread == thread);
         let parent = branched.and_then(|parent| parent.checkpoint).or(previous);
-        let source = match checkpoint.map(|it| it.kind) {
-            Some(CheckpointKind::Input) => "input",
-            Some(CheckpointKind::Edit) => "update",
-            Some(CheckpointKind::Branch) => "fork",
-            _ => "loop",
-        };
         json!({
             "tasks": tasks(thread, state, subgraphs.then_some(dialect)),
             "interrupts": interrupts(state),
             "next": state.next,
-            "metadata": { "source": source, "step": state.step, "parents": {}, "thread_id": thread },
+            "metadata": metadata(thread, checkpoint, state.step),
             "checkpoint": address(thread, checkpoint.map(|it| it.id)),
             "parent_checkpoint": parent.map(|parent| address(thread, Some(parent))),
             "created_at": checkpoint.map(|it| time(it.time)),

@@ -5,6 +5,7 @@ extern crate throughline_core as throughline;
 mod graphs;
 mod guards;
 mod harness;
+mod paging;
 mod resumes;
 mod runs;
 mod streams;
