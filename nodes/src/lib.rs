@@ -60,7 +60,7 @@ pub use mcp::{McpConnection, McpError, McpServer, Trust};
 pub use memory::{Item, Label, Namespace, Namespaces, Search, Store};
 pub use model::{
     Embedder, Finish, InvalidOutput, Message, Model, ModelExt, Part, Price, Prompt, PromptError, Reply, Request,
-    Response, ScriptedModel, Tokens, ToolCall, ToolResult, ToolSpec, TypedCall, call_model, call_typed,
+    Response, ScriptedModel, Shared, Tokens, ToolCall, ToolResult, ToolSpec, TypedCall, call_model, call_typed,
 };
 #[cfg(feature = "providers")]
 pub use model::{Provider, ProviderError, ProviderModel};

@@ -77,7 +77,7 @@ pub(crate) fn end_chat(span: Span, answered: &Result<Response>) {
         .record("gen_ai.response.finish_reasons", json!([reason]).to_string())
         .record("gen_ai.response.model", reply.model.as_deref().map(|name| split(name).1));
     record_content(&span, "gen_ai.output.messages", || {
-        let mut output = message(&Message::Assistant(reply.clone()));
+        let mut output = message(&reply.clone().into());
         output["finish_reason"] = reason.into();
         json!([output])
     });

@@ -3,7 +3,7 @@
 use throughline::{Node, Result};
 
 use super::{Agent, PlanState, Progress, Turn, Work};
-use crate::conversation::{Window, bytes_for, fit, seen_by, size, stall, summary_of};
+use crate::conversation::{Window, bytes_for, fit, seen_by, size_of_all, stall, summary_of};
 use crate::model::paired;
 use crate::{Message, Reply, Request, Response, Stop, call_model};
 
@@ -58,7 +58,7 @@ impl Turn<'_> {
     }
 
     async fn summary(&self, key: &str, window: &Window<'_>, room: usize) -> Result<Option<Message>> {
-        if size(&window.messages) <= room {
+        if size_of_all(&window.messages) <= room {
             return Ok(None);
         }
         let keeps = window.latest(room / 2);
@@ -73,7 +73,7 @@ impl Turn<'_> {
 
 /// Some providers take a last reply for the start of the next, and others refuse it, or two replies in a row.
 fn alternating(messages: Vec<Message>) -> Vec<Message> {
-    let (mut messages, mut all) = (messages.into_iter().peekable(), Vec::new());
+    let (mut all, mut messages) = (Vec::with_capacity(messages.len()), messages.into_iter().peekable());
     while let Some(message) = messages.next() {
         let goes_on = message.as_reply().is_some() && messages.peek().is_none_or(|next| next.as_reply().is_some());
         all.push(message);
@@ -86,7 +86,7 @@ impl Agent {
     /// The bytes that `request` has left for messages.
     pub(super) fn room(&self, request: &Request) -> usize {
         let (Context::Trim(tokens) | Context::Summarise(tokens)) = self.context;
-        bytes_for(tokens).saturating_sub(size(request))
+        bytes_for(tokens).saturating_sub(request.size())
     }
 
     /// A node that appends a [`Message::Summary`] of the whole conversation, which agents then send in its place.

@@ -1,12 +1,14 @@
 //! The three tools that the planner's model sees in place of the real ones.
 
+use std::sync::LazyLock;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use crate::schema::{parse, spec};
 use crate::tool::Tools;
-use crate::{Tool, ToolCall, ToolSpec};
+use crate::{Shared, Tool, ToolCall, ToolSpec};
 
 const DISCOVER: &str = "discover_tools";
 const GET_SCHEMA: &str = "get_tool_schema";
@@ -53,8 +55,11 @@ pub(super) enum MetaCall {
 }
 
 impl MetaCall {
-    pub(super) fn specs() -> [ToolSpec; 3] {
-        [spec::<Discover>(DISCOVER), spec::<GetSchema>(GET_SCHEMA), spec::<Invoke>(INVOKE)]
+    pub(super) fn specs() -> [Shared<ToolSpec>; 3] {
+        static SPECS: LazyLock<[Shared<ToolSpec>; 3]> = LazyLock::new(|| {
+            [spec::<Discover>(DISCOVER), spec::<GetSchema>(GET_SCHEMA), spec::<Invoke>(INVOKE)].map(Shared::from)
+        });
+        SPECS.clone()
     }
 
     /// Accepts the slips that can mean only one thing: a small model that is corrected often repeats them.

@@ -61,7 +61,7 @@ impl Work for PlanActions {
                 break (response.finish != Finish::Complete).then(|| Stop::CutOff.to_string());
             }
             let answers = planner.answer(&reply, response.finish).await?;
-            messages.push(Message::Assistant(reply));
+            messages.push(reply.into());
             messages.extend(answers);
             if let Some(why) = planner.plan.cut_short.take() {
                 break Some(why);

@@ -36,7 +36,7 @@ impl Turn<'_> {
     }
 
     pub(super) fn stop(&self, mut messages: Vec<Message>, stop: Stop) -> Progress {
-        messages.push(Message::Assistant(Reply { speaker: self.agent.name.clone(), ..Reply::text(stop.notice()) }));
+        messages.push(Reply { speaker: self.agent.name.clone(), ..Reply::text(stop.notice()) }.into());
         Progress { messages, plan: Some(Plan { stopped: Some(stop), ..Plan::default() }) }
     }
 }

@@ -38,7 +38,7 @@ impl Work for SynthesizeResponse {
             (None, Some(reply)) => reply,
             (None, None) => write(turn, &report, &mut plan).await?,
         };
-        Ok(Progress { messages: vec![Message::Assistant(reply)], ..Progress::replacing(turn.plan, plan) })
+        Ok(Progress { messages: vec![reply.into()], ..Progress::replacing(turn.plan, plan) })
     }
 }
 

@@ -1,8 +1,10 @@
 //! Keeping a request within a size.
 
-use serde::Serialize;
+use std::borrow::Borrow;
+
 use serde_json::Value;
 
+use super::{size, size_of_all};
 use crate::Message;
 
 /// English prose has about four bytes to a token, and JSON and most other scripts fewer.
@@ -15,34 +17,18 @@ pub(crate) fn bytes_for(tokens: usize) -> usize {
     tokens.saturating_mul(BYTES_IN_A_TOKEN)
 }
 
-/// The length of the JSON.
-pub(crate) fn size(value: &impl Serialize) -> usize {
-    struct Count(usize);
-    impl std::io::Write for Count {
-        fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-            self.0 += bytes.len();
-            Ok(bytes.len())
-        }
-        fn flush(&mut self) -> std::io::Result<()> {
-            Ok(())
-        }
-    }
-    let mut count = Count(0);
-    serde_json::to_writer(&mut count, value).map_or(0, |()| count.0)
-}
-
 /// Drops the oldest turns, then the oldest rounds of this turn, and at last shortens the newest results.
 ///
 /// A summary, the request, the first words of the reply to it, which tend to be the plan, and the latest round stay.
 /// Cuts fall before a message that is no tool's result, so a call and its result stay or go together.
 pub(crate) fn fit(mut messages: Vec<Message>, room: usize) -> Result<Vec<Message>, String> {
-    if size(&messages) <= room {
+    if size_of_all(&messages) <= room {
         return Ok(messages);
     }
     let summary: Vec<_> =
         messages.extract_if(..1.min(messages.len()), |it| matches!(it, Message::Summary { .. })).collect();
     let is_request = |message: &Message| message.as_user().is_some();
-    if let Some(start) = earliest(&messages, room.saturating_sub(size(&summary)), is_request) {
+    if let Some(start) = earliest(&messages, room.saturating_sub(size_of_all(&summary)), is_request) {
         return Ok(summary.into_iter().chain(messages.drain(start..)).collect());
     }
 
@@ -52,7 +38,7 @@ pub(crate) fn fit(mut messages: Vec<Message>, room: usize) -> Result<Vec<Message
     let is_reply = |message: &Message| message.as_reply().is_some();
     let plan = rounds.iter().find_map(Message::as_reply).map(|reply| reply.content()).filter(|it| !it.is_empty());
     let plan = plan.map(Message::assistant);
-    let left = room.saturating_sub(size(&kept) + size(&plan) + NOTE_BYTES);
+    let left = room.saturating_sub(size_of_all(&kept) + size(&plan) + NOTE_BYTES);
     // What teammates say comes as notes, any number of which can follow an answer.
     let calling =
         rounds.iter().rposition(is_reply).filter(|at| rounds[*at].as_reply().is_some_and(|it| !it.is_answer()));
@@ -64,7 +50,7 @@ pub(crate) fn fit(mut messages: Vec<Message>, room: usize) -> Result<Vec<Message
     }
     kept.extend(rounds);
     shorten_results(&mut kept, room);
-    match size(&kept) {
+    match size_of_all(&kept) {
         size if size <= room => Ok(kept),
         size => Err(format!(
             "the request alone takes about {} tokens, and the agent's context has room for {}",
@@ -75,10 +61,10 @@ pub(crate) fn fit(mut messages: Vec<Message>, room: usize) -> Result<Vec<Message
 }
 
 /// The first message that `starts` accepts and from which on all fit.
-pub(super) fn earliest<M: Serialize>(messages: &[M], room: usize, starts: impl Fn(&M) -> bool) -> Option<usize> {
+pub(super) fn earliest<M: Borrow<Message>>(messages: &[M], room: usize, starts: impl Fn(&M) -> bool) -> Option<usize> {
     let mut total = 1;
     let fitting = messages.iter().enumerate().rev().take_while(|(_, message)| {
-        total += size(message) + 1;
+        total += (*message).borrow().size() + 1;
         total <= room
     });
     fitting.filter(|(_, message)| starts(message)).map(|(index, _)| index).last()
@@ -86,7 +72,7 @@ pub(super) fn earliest<M: Serialize>(messages: &[M], room: usize, starts: impl F
 
 /// Shortens the tools' results among `messages` as far as it takes for all to fit in `room`.
 pub(super) fn shorten_results(messages: &mut [Message], room: usize) {
-    let excess = size(&messages).saturating_sub(room);
+    let excess = size_of_all(messages).saturating_sub(room);
     let results = messages.iter_mut().filter_map(|it| if let Message::Tool(result) = it { Some(result) } else { None });
     shorten(results.map(|result| &mut result.content), excess);
 }

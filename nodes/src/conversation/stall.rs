@@ -1,8 +1,8 @@
 //! Noticing a model that goes round in circles.
 
-use std::collections::{HashMap, HashSet};
+use serde_json::Value;
 
-use crate::{Message, Reply};
+use crate::{Message, Reply, ToolCall, ToolResult};
 
 /// The latest rounds of tool calls that brought nothing new: each call failed, or had been made with that result.
 #[derive(Default)]
@@ -23,26 +23,37 @@ impl Stall {
     }
 }
 
-/// Looks at the rounds since anyone last spoke.
+/// Looks at the rounds since anyone last spoke, from the latest back to the first that brought something new.
 pub(crate) fn stall<'a>(conversation: impl DoubleEndedIterator<Item = &'a Message>) -> Stall {
     let spoke = |message: &Message| message.as_user().is_some() || message.as_reply().is_some_and(Reply::is_answer);
-    let turn: Vec<_> = conversation.rev().take_while(|message| !spoke(message)).collect();
-    let (mut stall, mut seen, mut calls) = (Stall::default(), HashSet::new(), HashMap::new());
-    for message in turn.into_iter().rev() {
-        if let Some(reply) = message.as_reply() {
-            calls = reply.tool_calls().map(|call| (&call.id, call)).collect();
-            stall = Stall { rounds: stall.rounds + 1, repeats: false };
+    let newest_first: Vec<_> = conversation.rev().take_while(|message| !spoke(message)).collect();
+    let (mut stall, mut repeats) = (Stall::default(), false);
+    for (place, message) in newest_first.iter().enumerate() {
+        if message.as_reply().is_some() {
+            stall = Stall { rounds: stall.rounds + 1, repeats };
         }
-        let Some((result, call)) = message.as_tool_result().and_then(|it| Some((it, calls.get(&it.call_id)?))) else {
-            continue;
+        let Some((result, call)) = message.as_tool_result().zip(call_of(&newest_first[place..])) else { continue };
+        let is_same = |earlier: usize| {
+            newest_first[earlier].as_tool_result().is_some_and(|it| it.name == result.name && gist(it) == gist(result))
+                && call_of(&newest_first[earlier..]).is_some_and(|it| it.args == call.args)
         };
-        // The planner puts a read's result beside a new id.
-        let content = result.content.get("done").filter(|_| call.name == crate::agent::INVOKE);
-        match seen.insert((&call.name, &call.args, content.unwrap_or(&result.content))) {
-            true if result.failed => {}
-            true => stall = Stall::default(),
-            false => stall.repeats = stall.rounds > 0,
+        match (place + 1..newest_first.len()).any(is_same) {
+            true => repeats |= stall.rounds == 0,
+            false if result.failed => {}
+            false => break,
         }
     }
     stall
+}
+
+/// The call that the first of these messages answers, if it is in the reply of that round.
+fn call_of<'a>(newest_first: &[&'a Message]) -> Option<&'a ToolCall> {
+    let id = &newest_first.first()?.as_tool_result()?.call_id;
+    newest_first.iter().find_map(|message| message.as_reply())?.tool_calls().find(|call| call.id == *id)
+}
+
+/// The planner puts a read's result beside a new id.
+fn gist(result: &ToolResult) -> &Value {
+    let done = (result.name == crate::agent::INVOKE).then(|| result.content.get("done"));
+    done.flatten().unwrap_or(&result.content)
 }

@@ -5,6 +5,8 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::Shared;
+
 /// An id is part of a step's key, which has a limit.
 const MAX_ID_BYTES: usize = 256;
 
@@ -19,9 +21,9 @@ pub enum Message {
         content: String,
     },
     /// What the model said.
-    Assistant(Reply),
+    Assistant(Shared<Reply>),
     /// The answer to one of the model's tool calls.
-    Tool(ToolResult),
+    Tool(Shared<ToolResult>),
     /// What the application tells the model, such as that the person has undone a turn. It is sent in the user's role.
     Note {
         /// The text.
@@ -44,7 +46,7 @@ impl Message {
 
     /// A plain text message from the assistant.
     pub fn assistant(text: impl Into<String>) -> Self {
-        Self::Assistant(Reply::text(text))
+        Reply::text(text).into()
     }
 
     /// A message from the application.
@@ -65,6 +67,12 @@ impl Message {
     /// The result, if this message answers a tool call.
     pub fn as_tool_result(&self) -> Option<&ToolResult> {
         if let Self::Tool(result) = self { Some(result) } else { None }
+    }
+}
+
+impl From<Reply> for Message {
+    fn from(reply: Reply) -> Self {
+        Self::Assistant(reply.into())
     }
 }
 
@@ -131,15 +139,16 @@ impl Reply {
 
     /// Gives a new id, unique to a message at `position`, to each call whose own is unusable or already in use.
     pub(crate) fn settle_call_ids<'a>(&mut self, position: usize, earlier: impl Iterator<Item = &'a ToolCall>) {
-        if self.is_answer() {
-            return;
-        }
-        let mut used: BTreeSet<_> = earlier.map(|call| call.id.clone()).collect();
+        let own: BTreeSet<_> = self.tool_calls().map(|call| call.id.as_str()).collect();
+        // Only these can clash, and a long turn has many others.
+        let prefix = format!("call_{position}_");
+        let clashes = |id: &&String| id.starts_with(&prefix) || own.contains(id.as_str());
+        let mut used: BTreeSet<_> = earlier.map(|call| &call.id).filter(clashes).cloned().collect();
         for (index, part) in self.parts.iter_mut().enumerate() {
             if let Part::ToolCall(call) = part
                 && (!(1..=MAX_ID_BYTES).contains(&call.id.len()) || !used.insert(call.id.clone()))
             {
-                call.id = format!("call_{position}_{index}");
+                call.id = format!("{prefix}{index}");
                 while !used.insert(call.id.clone()) {
                     call.id.push('_');
                 }
@@ -193,7 +202,7 @@ impl ToolCall {
     }
 
     fn result(&self, content: Value, failed: bool) -> Message {
-        Message::Tool(ToolResult { call_id: self.id.clone(), name: self.name.clone(), content, failed })
+        Message::Tool(ToolResult { call_id: self.id.clone(), name: self.name.clone(), content, failed }.into())
     }
 }
 

@@ -3,6 +3,7 @@
 mod bill;
 mod call;
 mod embedder;
+mod mentioned;
 mod message;
 mod pairing;
 mod prompt;
@@ -12,6 +13,7 @@ mod repair;
 mod request;
 mod response;
 mod scripted;
+mod shared;
 mod typed;
 mod wrap;
 
@@ -33,6 +35,7 @@ pub(crate) use self::repair::{Repair, revision};
 pub use self::request::{Request, Tokens, ToolSpec};
 pub use self::response::{Finish, Response};
 pub use self::scripted::ScriptedModel;
+pub use self::shared::Shared;
 pub use self::typed::{TypedCall, call_typed};
 pub use self::wrap::{ModelExt, Price};
 

@@ -31,8 +31,24 @@ fn matches<'a>(messages: impl Iterator<Item = &'a Message>) -> Vec<(&'a ToolCall
     matches
 }
 
+/// Whether each call is followed by its result and every result follows its call, as is usual and quick to tell.
+fn is_paired<'a>(mut messages: impl Iterator<Item = &'a Message>) -> bool {
+    while let Some(message) = messages.next() {
+        let is_answered = |call: &ToolCall| {
+            messages.next().and_then(Message::as_tool_result).is_some_and(|result| result.call_id == call.id)
+        };
+        if message.as_tool_result().is_some() || !calls(message).all(is_answered) {
+            return false;
+        }
+    }
+    true
+}
+
 /// A failure for each call that has no result.
 pub(crate) fn missing_results(messages: &[&Message], why: &str) -> Vec<Message> {
+    if is_paired(messages.iter().copied()) {
+        return Vec::new();
+    }
     matches(messages.iter().copied())
         .into_iter()
         .filter(|(_, result)| result.is_none())
@@ -42,6 +58,9 @@ pub(crate) fn missing_results(messages: &[&Message], why: &str) -> Vec<Message> 
 
 /// Puts each result straight after its call, supplies those that are missing, and drops those that have no call.
 pub(crate) fn paired(messages: Vec<Message>) -> Vec<Message> {
+    if is_paired(messages.iter()) {
+        return messages;
+    }
     let mut results = matches(messages.iter()).into_iter().map(|(_, result)| result).collect::<Vec<_>>().into_iter();
     let mut unplaced: Vec<_> = messages.into_iter().map(Some).collect();
     let mut paired = Vec::with_capacity(unplaced.len());

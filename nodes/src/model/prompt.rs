@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use minijinja::value::Serde;
-use minijinja::{Environment, UndefinedBehavior};
+use minijinja::{Environment, Template, UndefinedBehavior};
 use serde::Serialize;
+
+use super::mentioned::Mentioned;
 
 /// Its name has no extension, so nothing is escaped.
 const NAME: &str = "prompt";
@@ -37,8 +39,18 @@ impl Prompt {
 
     /// Fills it in from the fields of `values`, such as a graph's state. Printing a name that is not there is an error.
     pub fn render(&self, values: impl Serialize) -> Result<String, PromptError> {
-        let template = self.0.get_template(NAME).expect("`new` added it");
+        let template = self.template();
+        let values = Mentioned { value: values, template: template.source() };
         template.render(Serde(values)).map_err(|error| explain(&error, template.source()))
+    }
+
+    /// `value` as JSON, without fields that this has no use for.
+    pub(crate) fn json_of(&self, value: impl Serialize) -> serde_json::Result<serde_json::Value> {
+        serde_json::to_value(Mentioned { value, template: self.template().source() })
+    }
+
+    fn template(&self) -> Template<'_, '_> {
+        self.0.get_template(NAME).expect("`new` added it")
     }
 }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use throughline::Ctx;
 
-use super::Message;
+use super::{Message, Shared};
 
 /// What a model is asked.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -18,7 +18,7 @@ pub struct Request {
     /// The conversation, oldest first.
     pub messages: Vec<Message>,
     /// The tools that the model may call.
-    pub tools: Vec<ToolSpec>,
+    pub tools: Vec<Shared<ToolSpec>>,
     /// The JSON Schema of the object that the reply must be. [`call_typed`](crate::call_typed) sets it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub schema: Option<Value>,
@@ -43,8 +43,8 @@ impl Request {
 
     /// Offers tools.
     #[must_use]
-    pub fn with_tools(mut self, tools: impl IntoIterator<Item = ToolSpec>) -> Self {
-        self.tools.extend(tools);
+    pub fn with_tools(mut self, tools: impl IntoIterator<Item = impl Into<Shared<ToolSpec>>>) -> Self {
+        self.tools.extend(tools.into_iter().map(Into::into));
         self
     }
 

@@ -129,7 +129,7 @@ impl<I: Serialize + Send + Sync + 'static, T: Send + 'static> ModelCall<I, T> {
 
     /// `exchange` follows the prompt in the conversation.
     pub(super) async fn call_after(&self, ctx: &Ctx, key: &str, input: &I, exchange: Vec<Message>) -> Result<T> {
-        let values = serde_json::to_value(input)?;
+        let values = self.prompt.json_of(input)?;
         let text = self.prompt.render(if values.is_object() { values } else { json!({ "input": values }) })?;
         let request = Request::new(&self.system, [Message::user(text)].into_iter().chain(exchange));
         (self.complete)(self, ctx, key, input, request).await

@@ -20,8 +20,8 @@ pub use self::handler::{Handler, Invocation, tool_failed};
 pub use self::middleware::PendingCall;
 pub(crate) use self::toolbox::Tools;
 pub use self::toolbox::{Toolbox, ToolboxError};
-use crate::ToolSpec;
 use crate::schema::{parse, spec};
+use crate::{Shared, ToolSpec};
 
 /// What a tool does to the world.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -47,7 +47,7 @@ type Prepare<T> = Arc<dyn Fn(&Value) -> Prepared<T> + Send + Sync>;
 /// unless it is wrapped in [`did_not_happen`](throughline::did_not_happen) or [`tool_failed`].
 #[derive(Clone)]
 pub struct Tool {
-    spec: Arc<ToolSpec>,
+    spec: Shared<ToolSpec>,
     category: Arc<str>,
     action: Arc<str>,
     effect: Effect,
@@ -80,7 +80,7 @@ impl Tool {
         Self {
             category: "general".into(),
             action: spec.name.split(['_', '-']).next().unwrap_or_default().into(),
-            spec: Arc::new(spec),
+            spec: spec.into(),
             effect,
             idempotent: false,
             delegates: false,
@@ -92,7 +92,7 @@ impl Tool {
     /// Renames it, as when one function serves two accounts.
     #[must_use]
     pub fn with_name(mut self, name: impl Into<String>) -> Self {
-        Arc::make_mut(&mut self.spec).name = name.into();
+        self.spec.name = name.into();
         self
     }
 
@@ -111,7 +111,7 @@ impl Tool {
     /// Replaces the description taken from the argument struct's doc comment.
     #[must_use]
     pub fn with_description(mut self, description: impl Into<String>) -> Self {
-        Arc::make_mut(&mut self.spec).description = description.into();
+        self.spec.description = description.into();
         self
     }
 
@@ -156,7 +156,7 @@ impl Tool {
     }
 
     /// Its name, description and schema.
-    pub fn spec(&self) -> &ToolSpec {
+    pub fn spec(&self) -> &Shared<ToolSpec> {
         &self.spec
     }
 

@@ -167,6 +167,26 @@ fn a_prompt_keeps_values_as_text_and_names_the_line_of_a_mistake() {
     assert!(Prompt::new("{{ open").is_err());
 }
 
+#[test]
+fn a_prompt_reads_only_the_fields_that_it_names() {
+    #[derive(serde::Serialize)]
+    struct Post {
+        #[serde(rename = "about")]
+        topic: Inner,
+        #[serde(serialize_with = "refuse")]
+        sources: (),
+    }
+    #[derive(serde::Serialize)]
+    struct Inner {
+        unnamed: u8,
+    }
+    fn refuse<S: serde::Serializer>(_: &(), _: S) -> Result<S::Ok, S::Error> {
+        panic!("a field that the prompt does not name was read")
+    }
+    let post = Arc::new(Post { topic: Inner { unnamed: 2 }, sources: () });
+    assert_eq!(Prompt::new("{{ about | tojson }}").unwrap().render(post).unwrap().replace(' ', ""), r#"{"unnamed":2}"#);
+}
+
 #[derive(Clone, Default)]
 struct Log(Arc<Mutex<Vec<u8>>>);
 

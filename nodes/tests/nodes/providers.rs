@@ -40,7 +40,7 @@ async fn round_trip(name: &str, body: Value) -> (wiremock::Request, Value) {
     assert_eq!(calls, [("weather", &json!("Oslo")), ("weather", &json!("Rome"))]);
     assert_eq!((response.finish, response.usage.input_tokens, response.usage.output_tokens), (Finish::Complete, 11, 7));
 
-    request.messages.push(Message::Assistant(response.reply.clone()));
+    request.messages.push(Message::from(response.reply.clone()));
     request.messages.extend(response.reply.tool_calls().zip([1, 2]).map(|(call, rain)| call.answer(json!(rain))));
     model.complete(&request).await.unwrap();
     let sent = server.received_requests().await.unwrap().pop().unwrap();
@@ -134,7 +134,7 @@ async fn another_models_reasoning_and_call_ids_are_not_passed_on() {
     let call = ToolCall { id: "call#weather#0".into(), ..ToolCall::new("weather", json!("not JSON")) };
     let parts = [Part::Signature("sig".into()), Part::Reasoning("hm".into()), Part::ToolCall(call.clone())];
     let mut request = question();
-    request.messages.extend([Message::Assistant(Reply::new(parts).by("gemini::other")), call.answer(json!(1))]);
+    request.messages.extend([Message::from(Reply::new(parts).by("gemini::other")), call.answer(json!(1))]);
     let server = serve(ok(json!({ "content": [], "stop_reason": "end_turn" }))).await;
     client(&server, "anthropic::claude-test").complete(&request).await.unwrap();
 

@@ -134,7 +134,7 @@ async fn a_server_that_refuses_the_schema_is_asked_once_without_it() {
 #[tokio::test]
 async fn text_results_are_not_quoted_and_failures_are_marked() {
     let (call, mut request) = (ToolCall::new("read", json!({})), question());
-    let reply = Message::Assistant(Reply::calls([call.clone(), call.clone()]));
+    let reply = Message::from(Reply::calls([call.clone(), call.clone()]));
     request.messages.extend([reply, call.answer(json!("a \"b\"\nc")), call.fail(json!("gone"))]);
     let [openai, anthropic, gemini, ollama] = sent(&request, |model| model).await;
 

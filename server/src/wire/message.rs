@@ -64,7 +64,7 @@ pub(super) fn read(given: &Value) -> Result<(Message, Option<&str>), String> {
         "ai" | "assistant" => {
             let said = Some(text(content)?).filter(|text| !text.is_empty()).map(|text| Ok(Part::Text(text)));
             let calls = fields["tool_calls"].as_array().into_iter().flatten().map(|it| call(it).map(Part::ToolCall));
-            Message::Assistant(Reply::new(said.into_iter().chain(calls).collect::<Result<Vec<_>, _>>()?))
+            Message::from(Reply::new(said.into_iter().chain(calls).collect::<Result<Vec<_>, _>>()?))
         }
         "tool" => {
             let id = fields["tool_call_id"].as_str().ok_or("it needs a `tool_call_id`")?.into();

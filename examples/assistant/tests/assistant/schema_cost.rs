@@ -44,7 +44,7 @@ async fn with_200_tools_the_calendar_flow_sends_under_an_eighth_of_the_bytes() {
     model.complete(&request).await.unwrap();
     let call = ToolCall::new("list_events", json!({ "when": "tomorrow" }));
     let events = tools.iter().find(|tool| tool.name() == call.name).unwrap().call_unrecorded("", &call.args).await;
-    request.messages.extend([Message::Assistant(Reply::calls([call.clone()])), call.answer(events.unwrap())]);
+    request.messages.extend([Message::from(Reply::calls([call.clone()])), call.answer(events.unwrap())]);
     model.complete(&request).await.unwrap();
     let up_front = bytes_sent(&provider).await - on_demand;
 

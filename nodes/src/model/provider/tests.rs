@@ -45,7 +45,7 @@ async fn the_responses_api_gets_its_reasoning_back_and_may_cut_a_call_off() {
         let response = model.complete(&request).await.unwrap();
         assert_eq!(response.finish, finish);
         let answer = response.reply.tool_calls().next().unwrap().answer(json!(1));
-        request.messages.extend([Message::Assistant(response.reply), answer]);
+        request.messages.extend([Message::from(response.reply), answer]);
         model.complete(&request).await.unwrap();
 
         let sent: serde_json::Value = server.received_requests().await.unwrap()[1].body_json().unwrap();

@@ -35,7 +35,7 @@ pub(super) fn turns(messages: &[Message], reader: &str) -> Vec<Turn> {
             Message::Tool(result) => {
                 let call = awaited.iter().position(|(id, _)| **id == result.call_id).and_then(|at| awaited.remove(at));
                 let call_id = call.map_or_else(|| result.call_id.clone(), |(_, sent)| sent);
-                let result = ToolResult { call_id, ..result.clone() };
+                let result = ToolResult { call_id, ..ToolResult::clone(result) };
                 match turns.last_mut() {
                     Some(Turn::Results(results)) => results.push(result),
                     _ => turns.push(Turn::Results(vec![result])),

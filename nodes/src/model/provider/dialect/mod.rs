@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use super::ProviderModel;
 use super::chat::Question;
-use crate::{Finish, Part, Reply, Response, ToolSpec};
+use crate::{Finish, Part, Reply, Response, Shared, ToolSpec};
 
 /// Stands for the reason of a reply that says it has more to come.
 const UNFINISHED: &str = "unfinished";
@@ -176,7 +176,7 @@ fn arguments(written: &str) -> Value {
 }
 
 /// A tool as OpenAI describes one, and Ollama after it.
-fn function(tool: &ToolSpec) -> Value {
+fn function(tool: &Shared<ToolSpec>) -> Value {
     json!({ "type": "function", "function": tool })
 }
 
