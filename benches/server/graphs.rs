@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use throughline::Usage;
-use throughline::nodes::{Message, Reply};
+use throughline::nodes::Message;
 use throughline::prelude::*;
 use throughline::server::Server;
 
@@ -70,7 +70,7 @@ async fn reply(talk: Arc<Talk>, ctx: Ctx) -> Result<TalkUpdate> {
     for _ in 0..talk.tokens {
         ctx.emit_token("word ").await;
     }
-    Ok(Talk::update().push_messages(Message::Assistant(Reply::text("word ".repeat(talk.tokens)))))
+    Ok(Talk::update().push_messages(Message::assistant("word ".repeat(talk.tokens))))
 }
 
 pub(crate) fn server(storage: Storage) -> Result<Server> {
