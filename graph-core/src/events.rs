@@ -17,7 +17,7 @@ use crate::log::Path;
 use crate::observer::Line;
 use crate::{Dynamic, Error, Name, Outcome, Pause, Spent, State};
 
-/// How many events can wait in the channel before the run does. The reader may hold as many again.
+/// How many events can wait for the reader before the run does.
 const BUFFER: usize = 256;
 
 /// Something that happened in a run, and where.
@@ -182,8 +182,8 @@ type Start<S> = Box<dyn FnOnce(Sink) -> BoxFuture<'static, Result<Outcome<S>, Er
 
 /// A run as a [`Stream`] of events, which ends with [`EventKind::Finished`] or with the run's error.
 ///
-/// The run starts at the first poll and is cancelled if the stream is dropped. It waits for a reader that is slow,
-/// and is never more than 512 events ahead.
+/// The run starts at the first poll and is cancelled if the stream is dropped. It waits whenever the reader is 256
+/// events behind.
 ///
 /// ```
 /// # use throughline::prelude::*;
@@ -211,8 +211,6 @@ type Start<S> = Box<dyn FnOnce(Sink) -> BoxFuture<'static, Result<Outcome<S>, Er
 pub struct Events<S: State> {
     start: Option<(Start<S>, Sink)>,
     events: mpsc::Receiver<Event<Unknown>>,
-    /// Taken from the channel together, last first. One at a time, a full channel would wake the run for each.
-    batch: Vec<Event<Unknown>>,
     /// Holds the run's task, and aborts it when dropped.
     run: JoinSet<Result<Outcome<S>, Error>>,
     last: Option<Result<Outcome<S>, Error>>,
@@ -226,7 +224,7 @@ impl<S: State> Events<S> {
         let (sender, events) = mpsc::channel(BUFFER);
         let start: Start<S> = Box::new(|sink| Box::pin(start(sink)));
         let sink = Sink { reader: Reader::Stream(sender), wants_values: false };
-        Self { start: Some((start, sink)), events, batch: Vec::new(), run: JoinSet::new(), last: None }
+        Self { start: Some((start, sink)), events, run: JoinSet::new(), last: None }
     }
 
     /// Also reports the whole state after each step. That costs a clone of it whenever the reader still holds the last.
@@ -251,18 +249,14 @@ impl<S: State> Stream for Events<S> {
             self.run.spawn(start(sink).in_current_span());
         }
         loop {
-            let Self { events, batch, run, .. } = &mut *self;
-            if let Some(event) = std::iter::from_fn(|| batch.pop()).find_map(Event::typed) {
-                return Poll::Ready(Some(Ok(event)));
-            }
-            match events.poll_recv_many(cx, batch, BUFFER) {
-                Poll::Ready(1..) => {
-                    batch.reverse();
-                    continue;
-                }
-                Poll::Ready(0) if run.is_empty() => break,
-                Poll::Pending if run.is_empty() => return Poll::Pending,
-                Poll::Ready(0) | Poll::Pending => {}
+            match self.events.poll_recv(cx) {
+                Poll::Ready(Some(event)) => match event.typed() {
+                    Some(event) => return Poll::Ready(Some(Ok(event))),
+                    None => continue,
+                },
+                Poll::Ready(None) if self.run.is_empty() => break,
+                Poll::Pending if self.run.is_empty() => return Poll::Pending,
+                Poll::Ready(None) | Poll::Pending => {}
             }
             let ended = ready!(self.run.poll_join_next(cx));
             self.last = ended.map(|ended| ended.unwrap_or_else(|cause| Err(error!(Failed, "").caused_by(cause))));

@@ -101,7 +101,7 @@ async fn a_slow_reader_holds_the_run_back_and_a_dropped_one_cancels_it() {
     for _ in 0..1_000 {
         tokio::task::yield_now().await;
     }
-    assert!((200..=512).contains(&effects.count("sent")), "{} were sent", effects.count("sent"));
+    assert!((200..=257).contains(&effects.count("sent")), "{} were sent", effects.count("sent"));
     drop(events);
     eventually(async || thread.status().await.unwrap() == Status::Cancelled).await;
 }
