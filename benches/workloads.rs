@@ -39,16 +39,16 @@ struct Fan {
 }
 
 /// Times one run. On a store, the state that is returned has been read back from it.
-async fn time<S: State>(graph: StateGraph<S>, storage: Option<Storage>) -> Result<(Duration, S)> {
+async fn time<S: State + Default>(graph: StateGraph<S>, storage: Option<Storage>) -> Result<(Duration, S)> {
     let graph = graph.compile()?;
     let Some(storage) = storage else {
         let began = Instant::now();
-        let state = graph.invoke(S::update()).await?;
+        let state = graph.invoke(S::default()).await?;
         return Ok((began.elapsed(), state));
     };
     let thread = graph.with_checkpointer(storage).thread("t");
     let began = Instant::now();
-    thread.invoke(S::update()).await?;
+    thread.invoke(S::default()).await?;
     Ok((began.elapsed(), thread.state().await?.values))
 }
 
@@ -102,7 +102,7 @@ async fn gate(storage: Option<Storage>, width: usize) -> Result<Duration> {
     let graph = graph.with_checkpointer(storage.ok_or("a gate needs a store")?);
 
     let began = Instant::now();
-    let starts = (0..GATE_THREADS).map(|index| graph.thread(format!("t{index}")).invoke(Counter::update()));
+    let starts = (0..GATE_THREADS).map(|index| graph.thread(format!("t{index}")).invoke(Counter::default()));
     let pauses = in_parallel(starts.collect(), width).await?;
     let approvals = pauses.into_iter().enumerate().map(|(index, outcome)| {
         let pause = outcome.paused().filter(|pause| pause.state().count == 2).expect("the run waits before `c`");

@@ -18,7 +18,12 @@ impl Timestamp {
     /// The time after `duration`, rounded up so that no wait is cut short. It stops at the end of the year 9999.
     pub(crate) fn after(self, duration: Duration) -> Self {
         const LAST: i64 = 253_402_300_799_999;
-        Self(self.0.saturating_add(duration.as_nanos().div_ceil(1_000_000).try_into().unwrap_or(LAST)).min(LAST))
+        let part = duration.subsec_nanos().div_ceil(1_000_000);
+        Self(
+            self.0
+                .saturating_add_unsigned(duration.as_secs().saturating_mul(1_000).saturating_add(part.into()))
+                .min(LAST),
+        )
     }
 
     /// The time since `earlier`, or zero.

@@ -71,7 +71,7 @@ async fn a_run_leaves_its_shape_for_other_processes(database: Database) {
 }
 
 #[tokio::test]
-async fn a_shape_is_written_once_and_looked_up_once_a_process() {
+async fn a_shape_costs_no_call_of_its_own() {
     let (memory, mut costs) = (Memory::new(), Vec::new());
     for process in 0..2 {
         let probe = Probe::new(memory.clone(), Fault::None);
@@ -83,7 +83,7 @@ async fn a_shape_is_written_once_and_looked_up_once_a_process() {
         }
     }
     // Each run loads its thread.
-    assert_eq!(costs, [3, 1, 1, 2, 1, 1]);
+    assert_eq!(costs, [1; 6]);
 }
 
 #[tokio::test]

@@ -131,7 +131,7 @@ async fn an_export_moves_a_thread_whole(database: Database) {
         ([&lines[..5], &lines[6..]].concat().join("\n"), ErrorKind::InvalidInput),
         (export[..export.len() / 3].into(), ErrorKind::InvalidInput),
         (export.replace("\"format\":1", "\"format\":2"), ErrorKind::NewerFormat),
-        (export.replace("\"index\":0", "\"index\":7"), ErrorKind::Corrupt),
+        (export.replace("\"task\":[0,", "\"task\":[7,"), ErrorKind::Corrupt),
         (export.repeat(2), ErrorKind::ThreadExists),
         (String::new(), ErrorKind::InvalidInput),
     ] {

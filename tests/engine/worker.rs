@@ -30,9 +30,9 @@ async fn workers_share_what_is_due_and_run_each_thing_once(database: Database) {
     for (number, kind) in ["timer", "signal", "gate", "crash"].into_iter().cycle().take(24).enumerate() {
         let thread = graph.clone().with_checkpointer(storage.clone()).thread(format!("{kind}{number}"));
         if kind == "crash" {
-            // It loads the thread, finds its shape stored, and claims the thread.
+            // It loads the thread, and claims it.
             let dying =
-                graph.clone().with_checkpointer(Probe::new(storage.clone(), Fault::Dies { call: 2, applied: true }));
+                graph.clone().with_checkpointer(Probe::new(storage.clone(), Fault::Dies { call: 1, applied: true }));
             fails(dying.thread(thread.id()).invoke(Job::update()).await, ErrorKind::Storage, &[]);
         } else {
             let (pause, outsider) =

@@ -100,6 +100,8 @@ impl Writer {
             snapshot: self.head.is_new(),
             metadata: None,
             consume: None,
+            shape: None,
+            sent: throughline_core::Timestamp::now(),
             then,
         }
     }

@@ -1,14 +1,15 @@
 //! The keyed table.
 
 use throughline_core::storage::RowWrite::{self, Insert, Put, Remove, Swap};
-use throughline_core::storage::StoreError;
+use throughline_core::storage::{Append, StoreError};
 
-use super::{Store, Stores, assert_refused, together};
+use super::{DONE, Store, Stores, Writer, assert_refused, together};
 
 pub(super) async fn run(stores: &Stores) {
     rows_are_found_by_key_and_in_byte_order(stores).await;
     a_batch_is_made_whole_or_not_at_all(stores).await;
     one_of_many_conditional_writes_wins(stores).await;
+    a_shape_is_stored_with_its_append(stores).await;
 }
 
 async fn write<const N: usize>(store: &Store, space: &str, writes: [(&str, RowWrite); N]) -> Result<(), StoreError> {
@@ -72,4 +73,20 @@ async fn one_of_many_conditional_writes_wins(stores: &Stores) {
         assert_eq!(stores.store.scan("race", "", None, 10).await.unwrap(), [pair("a", &winner), pair("b", &winner)]);
         old = Some(winner);
     }
+}
+
+async fn a_shape_is_stored_with_its_append(stores: &Stores) {
+    let carry = async |mut writer: Writer, shape: &[u8]| {
+        let append = Append { graph: "drawn".into(), shape: Some(shape.into()), ..writer.draft(b"x", DONE) };
+        writer.send(append).await
+    };
+    let stored = async || stores.rival.get(Append::SHAPES, &["drawn"]).await.unwrap();
+    let first = |n: usize| carry(Writer::new(&stores.store, &format!("shape/{n}")), b"first");
+    assert!(futures_util::future::join_all((0..8).map(first)).await.iter().all(Result::is_ok));
+    assert_eq!(stored().await, [pair("drawn", b"first")]);
+    assert_refused(carry(Writer::new(&stores.store, "shape/0"), b"refused").await, "a thread is created once");
+    assert_eq!(stored().await, [pair("drawn", b"first")], "a refused append stores no shape");
+    carry(stores.create("shape/later", DONE).await, b"second").await.unwrap();
+    stores.create("shape/none", DONE).await;
+    assert_eq!(stored().await, [pair("drawn", b"second")]);
 }

@@ -13,7 +13,7 @@ use super::statements::Tables;
 pub(crate) const SCHEMA_VERSION: i64 = 1;
 
 /// What to do about a row that someone else has locked.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Locks {
     Await,
     /// Fail soon, since other threads' appends are waiting behind this one.
@@ -65,6 +65,9 @@ pub trait Dialect: Database {
         locks: Locks,
     ) -> impl Future<Output = sqlx::Result<Vec<bool>>> + Send;
 
+    /// Readies the usual statements of `write` on a connection, and changes nothing.
+    fn warm(connection: &mut Self::Connection, tables: &Tables) -> impl Future<Output = sqlx::Result<()>> + Send;
+
     /// Extends leases, and returns each fence that still holds its thread, with how much mail that has, or with
     /// `None` if its row was locked and so not renewed.
     fn renew(
@@ -104,7 +107,30 @@ pub(crate) fn check_version(version: i64, database: &str) -> Result<(), Error> {
     })
 }
 
+/// What a batch does. A database sets up each part of a statement on every run, so one has only the parts it needs.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Parts {
+    pub(crate) creates: bool,
+    pub(crate) moves: bool,
+    pub(crate) consumes: bool,
+    pub(crate) shapes: bool,
+}
+
+impl Parts {
+    pub(crate) const MOVES: Self = Self { creates: false, moves: true, consumes: false, shapes: false };
+
+    pub(crate) fn of(batch: &[Append]) -> Self {
+        batch.iter().fold(Self::default(), |parts, append| Self {
+            creates: parts.creates || append.after.is_new(),
+            moves: parts.moves || !append.after.is_new(),
+            consumes: parts.consumes || append.consume.is_some(),
+            shapes: parts.shapes || append.shape.is_some(),
+        })
+    }
+}
+
 /// An append as the columns that both databases bind.
+#[derive(Default)]
 pub(crate) struct Columns<'a> {
     pub(crate) thread: &'a str,
     pub(crate) graph: &'a str,
@@ -118,6 +144,7 @@ pub(crate) struct Columns<'a> {
     pub(crate) wake_at: Option<i64>,
     pub(crate) metadata: Option<String>,
     pub(crate) consume: Option<i64>,
+    pub(crate) shape: Option<&'a [u8]>,
     pub(crate) body: &'a [u8],
 }
 
@@ -139,6 +166,7 @@ impl<'a> From<&'a Append> for Columns<'a> {
             wake_at,
             metadata: append.metadata.as_ref().map(|metadata| format!("{{{}}}", pairs(metadata).join(","))),
             consume: append.consume,
+            shape: append.shape.as_deref(),
             body: &append.body,
         }
     }

@@ -1,39 +1,40 @@
-//! Group commit: appends that arrive during a commit share the next one, and a lone append waits for nothing.
+//! Requests that arrive while a statement is under way share the next one, and a lone request waits for nothing.
 //!
-//! There is no writer task. Whoever waits polls the commit in flight, which saves two thread switches an append and
-//! means that no caller depends on another's future being polled.
+//! There is no task that serves them. Whoever waits polls the statement in flight, which saves two thread switches a
+//! request and means that no caller depends on another's future being polled.
 
 use std::collections::VecDeque;
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
-use throughline_core::storage::{Append, StoreError};
 use tokio::sync::oneshot;
 
-const MAX_APPENDS: usize = 64;
+const MAX_REQUESTS: usize = 64;
 const MAX_BYTES: usize = 8 << 20;
 
-pub(super) type Outcomes = Vec<Result<(), StoreError>>;
 type Flight = Shared<BoxFuture<'static, ()>>;
 
-#[derive(Default)]
-pub(super) struct Group(Mutex<Queue>);
+/// Batches requests of type `T`, each of which gets an `R`.
+pub(super) struct Group<T, R>(Mutex<Queue<T, R>>);
 
-#[derive(Default)]
-struct Queue {
-    waiting: VecDeque<(Append, oneshot::Sender<Result<(), StoreError>>)>,
+struct Queue<T, R> {
+    waiting: VecDeque<(T, usize, oneshot::Sender<R>)>,
     flight: Option<Flight>,
 }
 
-impl Group {
-    /// Returns once some call of `commit` has dealt with `append`.
-    pub(super) async fn submit<F>(&self, append: Append, commit: impl Fn(Vec<Append>) -> F) -> Result<(), StoreError>
+impl<T, R: Send + 'static> Group<T, R> {
+    pub(super) fn new() -> Self {
+        Self(Mutex::new(Queue { waiting: VecDeque::new(), flight: None }))
+    }
+
+    /// Returns once some call of `serve` that began after this one has dealt with `request`, which has so many `bytes`.
+    pub(super) async fn submit<F>(&self, request: T, bytes: usize, serve: impl Fn(Vec<T>) -> F) -> R
     where
-        F: Future<Output = Outcomes> + Send + 'static,
+        F: Future<Output = Vec<R>> + Send + 'static,
     {
         let (reply, mut outcome) = oneshot::channel();
-        self.0.lock().waiting.push_back((append, reply));
+        self.0.lock().waiting.push_back((request, bytes, reply));
         loop {
             let flight = {
                 let mut queue = self.0.lock();
@@ -42,28 +43,28 @@ impl Group {
                 if let Ok(outcome) = outcome.try_recv() {
                     return outcome;
                 }
-                current.unwrap_or_else(|| queue.launch(&commit))
+                current.unwrap_or_else(|| queue.launch(&serve))
             };
             flight.await;
         }
     }
 }
 
-impl Queue {
-    fn launch<F: Future<Output = Outcomes> + Send + 'static>(&mut self, commit: impl Fn(Vec<Append>) -> F) -> Flight {
-        let (mut batch, mut replies, mut bytes) = (Vec::new(), Vec::new(), 0);
-        while batch.len() < MAX_APPENDS
-            && bytes < MAX_BYTES
-            && let Some((append, reply)) = self.waiting.pop_front()
+impl<T, R: Send + 'static> Queue<T, R> {
+    fn launch<F: Future<Output = Vec<R>> + Send + 'static>(&mut self, serve: impl Fn(Vec<T>) -> F) -> Flight {
+        let (mut batch, mut replies, mut total) = (Vec::new(), Vec::new(), 0);
+        while batch.len() < MAX_REQUESTS
+            && total < MAX_BYTES
+            && let Some((request, bytes, reply)) = self.waiting.pop_front()
         {
             // An append that its caller gave up must not land at some later time.
             if !reply.is_closed() {
-                bytes += append.body.len();
-                batch.push(append);
+                total += bytes;
+                batch.push(request);
                 replies.push(reply);
             }
         }
-        let flight = commit(batch).map(|outcomes| {
+        let flight = serve(batch).map(|outcomes| {
             replies.into_iter().zip(outcomes).for_each(|(reply, outcome)| _ = reply.send(outcome));
         });
         self.flight.insert(flight.boxed().shared()).clone()

@@ -32,7 +32,7 @@ use self::writer::{Session, Writer};
 pub struct SqlStore<DB: Dialect> {
     writer: Arc<Writer<DB>>,
     statements: Arc<Statements>,
-    group: Arc<Group>,
+    group: Arc<Group<Append, Result<(), StoreError>>>,
     owns_pool: bool,
 }
 
@@ -42,7 +42,7 @@ impl<DB: Dialect> SqlStore<DB> {
         Self {
             writer: Arc::new(Writer::new(pool, tables, writer, uncached)),
             statements,
-            group: Arc::default(),
+            group: Arc::new(Group::new()),
             owns_pool: false,
         }
     }
@@ -125,7 +125,7 @@ where
             let writer = self.writer.clone();
             async move { writer.commit(&batch).await }
         };
-        match self.group.submit(append.clone(), commit).await {
+        match self.group.submit(append.clone(), append.body.len(), commit).await {
             Err(StoreError::Refused) => {}
             settled => return settled,
         }

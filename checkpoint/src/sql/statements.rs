@@ -1,11 +1,13 @@
 //! The SQL that both databases share.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use sqlx::{AssertSqlSafe, SqlSafeStr, SqlStr};
 use throughline_core::{Query, Status};
 
-use super::dialect::{Dialect, pairs};
+use super::dialect::{Dialect, Locks, Parts, pairs};
 
 /// The tables' names, qualified and quoted.
 pub struct Tables {
@@ -15,13 +17,22 @@ pub struct Tables {
     pub(crate) keyed: String,
     #[cfg_attr(not(feature = "postgres"), expect(dead_code))]
     pub(crate) schema: String,
+    appends: Mutex<HashMap<Variant, SqlStr>>,
 }
+
+/// All that the text of a batch's statement depends on. Each dialect gives the number its own meaning.
+type Variant = (Parts, usize, Locks);
 
 impl Tables {
     pub(crate) fn new(qualifier: &str) -> Self {
         let [threads, log, inbox, keyed, schema] =
             ["threads", "log", "inbox", "keyed", "schema"].map(|table| format!("{qualifier}throughline_{table}"));
-        Self { threads, log, inbox, keyed, schema }
+        Self { threads, log, inbox, keyed, schema, appends: Mutex::default() }
+    }
+
+    /// The statement for a batch, which is built only once.
+    pub(crate) fn append(&self, variant: Variant, text: impl FnOnce() -> String) -> SqlStr {
+        self.appends.lock().entry(variant).or_insert_with(|| sql(text())).clone()
     }
 }
 

@@ -9,7 +9,6 @@ use throughline_core::Name;
 use throughline_core::storage::{Append, Fence, Renewal, StoreError};
 
 use super::dialect::{Dialect, Locks, bounded, classify, is_transient};
-use super::group::Outcomes;
 use super::statements::Tables;
 
 pub(super) struct Writer<DB: Dialect> {
@@ -29,7 +28,7 @@ impl<DB: Dialect> Writer<DB> {
     }
 
     /// Commits a batch. If it fails as a whole, its halves are tried, so that one thread's trouble stays its own.
-    pub(super) async fn commit(&self, batch: &[Append]) -> Outcomes {
+    pub(super) async fn commit(&self, batch: &[Append]) -> Vec<Result<(), StoreError>> {
         match self.write(batch).await {
             Ok(applied) => {
                 applied.into_iter().map(|applied| applied.then_some(()).ok_or(StoreError::Refused)).collect()

@@ -89,7 +89,8 @@ fn enter<C: State>(place: &Place, graph: &Graph<C>, input: Input<C>) -> Result<M
     machine.start(update, None, Timestamp::now)?;
     // Together, since a frame without its first step would read as a graph that has finished.
     let enter = frame.map(|frame| Record::Enter { path: path(), frame: Box::new(frame) });
-    place
-        .with_book(|book| enter.into_iter().chain(machine.take_records()).try_for_each(|record| book.write(record)))?;
+    place.with_book(|book| {
+        enter.into_iter().try_for_each(|record| book.write(record)).and_then(|()| machine.write_to(book))
+    })?;
     Ok(machine)
 }

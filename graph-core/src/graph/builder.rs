@@ -10,7 +10,7 @@ use super::cache::Cache;
 use super::draft::{Draft, Link, Setting};
 use super::node::{Bound, InputType, Subgraph, payload};
 use super::plan::{Handler, NodePlan};
-use super::route::Payload;
+use super::route::{Payload, Routed};
 use crate::Topic;
 use crate::limits::TASKS_IN_A_STEP;
 use crate::run::Budgets;
@@ -45,7 +45,7 @@ impl<S: State> Graph<S> {
         let (rules, own) = (&mut graph.draft.rules, &self.plan.rules);
         (rules.migrations, rules.budgets) = (own.migrations.clone(), own.budgets.clone());
         // It has this graph's name, so its shape must never be stored.
-        Ok(Self { plan: graph.compile()?.plan, shape_saved: Arc::new(().into()), ..self.clone() })
+        Ok(Self { plan: graph.compile()?.plan, shape_saved: Arc::new(true.into()), ..self.clone() })
     }
 }
 
@@ -126,13 +126,13 @@ impl<S: State, D: Send + Sync + 'static> StateGraph<S, D> {
     /// After `from`, which may be `START`, goes wherever `router` says: to one or more of `targets`.
     ///
     /// The router sees the step's starting state with its own node's update, and not those of parallel tasks.
-    pub fn add_conditional_edges<R: Into<Route>>(
+    pub fn add_conditional_edges<R: Into<Route> + 'static>(
         self,
         from: impl Into<Name>,
         targets: impl IntoIterator<Item = impl Into<Name>>,
         router: impl Fn(&S) -> R + Send + Sync + 'static,
     ) -> Self {
-        let route = Box::new(move |state: &S| router(state).into());
+        let route = Box::new(move |state: &S| Routed::of(router(state)));
         self.link(Link::Router { from: from.into(), targets: names(targets), route, fan_out: None })
     }
 
@@ -148,7 +148,8 @@ impl<S: State, D: Send + Sync + 'static> StateGraph<S, D> {
         let worker = worker.into();
         let (targets, fan_out) = (vec![worker.clone()], Some(InputType::of::<Items::Item>()));
         let route = Box::new(move |state: &S| {
-            items(state).into_iter().take(TASKS_IN_A_STEP + 1).map(|item| dispatch(worker.clone(), item)).collect()
+            let items = items(state).into_iter().take(TASKS_IN_A_STEP + 1);
+            Routed::of(Route::from_iter(items.map(|item| dispatch(worker.clone(), item))))
         });
         self.link(Link::Router { from: from.into(), targets, route, fan_out })
     }

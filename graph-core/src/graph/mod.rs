@@ -13,6 +13,7 @@ pub(crate) mod route;
 mod shape;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 pub use builder::StateGraph;
 pub use gate::Gate;
@@ -20,7 +21,6 @@ pub use node::{IntoNode, Node};
 pub use policy::{Policy, Retry};
 pub use route::{Command, END, Route, START, Target, dispatch};
 pub use shape::{Edge, EdgeKind, NodeShape, Shape};
-use tokio::sync::OnceCell;
 
 use self::plan::Plan;
 use crate::run::Owner;
@@ -32,8 +32,8 @@ pub struct Graph<S: State> {
     pub(crate) plan: Arc<Plan<S>>,
     pub(crate) storage: Option<Storage>,
     pub(crate) durability: Durability,
-    /// Set once a run has tried to leave the shape in `storage`.
-    pub(crate) shape_saved: Arc<OnceCell<()>>,
+    /// Set once a run has taken the shape to `storage`.
+    pub(crate) shape_saved: Arc<AtomicBool>,
 }
 
 impl<S: State> Graph<S> {

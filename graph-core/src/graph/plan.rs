@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use super::cache::Cache;
 use super::node::{InputType, Runner};
+use super::route::Routed;
 use crate::json::Json;
 use crate::run::Budgets;
-use crate::{Command, Error, Gate, Input, Name, Policy, Result, Route, Shape, State};
+use crate::{Command, Error, Gate, Input, Name, Policy, Result, Shape, State};
 
 /// A node's place in `Plan::nodes`. Nodes are sorted by name, so ids sort as names do.
 pub(crate) type NodeId = usize;
@@ -86,7 +87,7 @@ pub(crate) struct Exits<S> {
     pub(crate) joins: Vec<usize>,
 }
 
-pub(crate) type RouteFn<S> = Box<dyn Fn(&S) -> Route + Send + Sync>;
+pub(crate) type RouteFn<S> = Box<dyn Fn(&S) -> Routed + Send + Sync>;
 
 pub(crate) struct Router<S> {
     pub(crate) route: RouteFn<S>,

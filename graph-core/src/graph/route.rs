@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::json::Json;
+use crate::json::{Json, is_exact};
 use crate::{Error, Name, State, Storable};
 
 /// Where every run enters a graph.
@@ -19,6 +19,22 @@ pub const END: &str = "__end__";
 /// A name, a `Target`, and a `Vec`, array or `Option` of either convert into it.
 #[derive(Clone, Debug, Default)]
 pub struct Route(pub(crate) SmallVec<[Target; 1]>);
+
+/// A router's answer. The usual one is a constant name, which is used where it lies.
+pub(crate) enum Routed {
+    To(&'static str),
+    Along(Box<Route>),
+}
+
+impl Routed {
+    #[inline]
+    pub(super) fn of(route: impl Into<Route> + 'static) -> Self {
+        match (&route as &dyn Any).downcast_ref() {
+            Some(name) => Self::To(*name),
+            None => Self::Along(Box::new(route.into())),
+        }
+    }
+}
 
 /// One node to run next.
 #[derive(Clone, Debug)]
@@ -39,13 +55,16 @@ pub fn dispatch(worker: impl Into<Name>, input: impl Storable) -> Target {
 
 /// A dispatched task's input.
 pub(crate) trait Payload: Any + Send + Sync {
-    fn round_trip(&self) -> Result<(Json, Arc<dyn Payload>), Error>;
+    /// Its stored form, and what a reader would get if that may differ.
+    fn round_trip(&self) -> Result<(Json, Option<Arc<dyn Payload>>), Error>;
     fn type_name(&self) -> &'static str;
 }
 
 impl<T: Storable> Payload for T {
-    fn round_trip(&self) -> Result<(Json, Arc<dyn Payload>), Error> {
-        Json::round_trip(self).map(|(json, copy)| (json, Arc::new(copy) as _))
+    fn round_trip(&self) -> Result<(Json, Option<Arc<dyn Payload>>), Error> {
+        let json = Json::encode(self)?;
+        let copy = if is_exact::<T>() { None } else { Some(Arc::new(json.read_back::<T>()?) as _) };
+        Ok((json, copy))
     }
 
     fn type_name(&self) -> &'static str {

@@ -3,14 +3,18 @@
 mod audit;
 mod dropped;
 
+use std::any::TypeId;
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
+use smallvec::SmallVec;
+use smol_str::SmolStr;
 
 pub(crate) use self::dropped::check_nothing_dropped;
 use crate::error::{error, guard};
+use crate::state::Items;
 use crate::{Error, limits};
 
 /// A value that can live in a state, a step's result or a task's input.
@@ -24,33 +28,53 @@ pub trait Storable: Clone + Serialize + DeserializeOwned + Send + Sync + 'static
 impl<T: Clone + Serialize + DeserializeOwned + Send + Sync + 'static> Storable for T {}
 
 /// One JSON value, kept as text so that it is encoded once and never rebuilt as a tree.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(transparent)]
-pub(crate) struct Json(Box<RawValue>);
+///
+/// A short one needs no allocation, and a long one is shared by its clones.
+#[derive(Clone, Debug)]
+pub(crate) struct Json(SmolStr);
 
 impl Json {
     /// Encodes a value that nobody will read back with its type, such as a prompt.
     pub(crate) fn encode<T: Serialize + ?Sized>(value: &T) -> Result<Self, Error> {
-        let encoded =
-            guard("serialising", || audit::audit(value).and_then(|()| serde_json::value::to_raw_value(value)));
-        let json =
-            encoded?.map(Self).map_err(|cause| error!(Unstorable, "the value cannot be stored").caused_by(cause))?;
-        limits::check("the value's size in bytes", json.text().len(), limits::VALUE_BYTES).map(|()| json)
+        let mut text = Text::new();
+        let write = || audit::audit(value).and_then(|()| serde_json::to_writer(&mut text, value));
+        guard("serialising", write).and_then(|written| Self::written(written, &text))
+    }
+
+    fn written(written: serde_json::Result<()>, text: &Text) -> Result<Self, Error> {
+        written.map_err(|cause| error!(Unstorable, "the value cannot be stored").caused_by(cause))?;
+        limits::check("the value's size in bytes", text.len(), limits::VALUE_BYTES)?;
+        Ok(Self(SmolStr::new(str::from_utf8(text).expect("serde_json writes UTF-8"))))
     }
 
     /// Encodes a value and reads it back. Callers carry on with the copy, so a live run sees what a resumed one would.
     pub(crate) fn round_trip<T: Serialize + DeserializeOwned>(value: &T) -> Result<(Self, T), Error> {
+        Self::encode(value).and_then(|json| json.read_back().map(|copy| (json, copy)))
+    }
+
+    /// Encodes a value, and swaps it for what a reader would get.
+    #[inline]
+    pub(crate) fn store<T: Storable>(value: &mut T) -> Result<Self, Error> {
         let json = Self::encode(value)?;
-        let copy = guard("deserialising", || json.decode())?;
-        Ok((json, copy.map_err(|cause| error!(Unstorable, "the value would not read back").caused_by(cause))?))
+        if !is_exact::<T>() {
+            *value = json.read_back()?;
+        }
+        Ok(json)
     }
 
-    pub(crate) fn from_text(text: String) -> Result<Self, serde_json::Error> {
-        RawValue::from_string(text).map(Self)
+    pub(crate) fn read_back<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        guard("deserialising", || self.decode())?
+            .map_err(|cause| error!(Unstorable, "the value would not read back").caused_by(cause))
     }
 
+    /// `text` has been put together from other values' text.
+    pub(crate) fn joined(text: &str) -> Self {
+        Self(text.into())
+    }
+
+    #[inline]
     pub(crate) fn text(&self) -> &str {
-        self.0.get()
+        &self.0
     }
 
     pub(crate) fn decode<T: DeserializeOwned>(&self) -> Result<T, serde_json::Error> {
@@ -59,6 +83,37 @@ impl Json {
 
     pub(crate) fn to_value(&self) -> serde_json::Value {
         serde_json::from_str(self.text()).unwrap_or_default()
+    }
+}
+
+type Text = SmallVec<[u8; 128]>;
+
+/// Whether every value of the type is known to read back as itself. The compiler works this out.
+#[inline(always)]
+pub(crate) fn is_exact<T: 'static>() -> bool {
+    macro_rules! any_of {
+        ($($ty:ty),+) => { $([TypeId::of::<$ty>(), TypeId::of::<Items<$ty>>()].contains(&TypeId::of::<T>()))||+ };
+    }
+    any_of!(String, bool, usize, u64, u32, i64, i32)
+}
+
+impl Default for Json {
+    #[inline]
+    fn default() -> Self {
+        Self(SmolStr::new_static("null"))
+    }
+}
+
+impl Serialize for Json {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serde_json::from_str::<&RawValue>(self.text()).map_err(serde::ser::Error::custom)?.serialize(serializer)
+    }
+}
+
+/// It borrows, so it reads only from text in memory.
+impl<'de> Deserialize<'de> for Json {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        <&RawValue>::deserialize(deserializer).map(|raw| Self(raw.get().into()))
     }
 }
 

@@ -39,6 +39,7 @@ pub(crate) struct Draft {
     pub(crate) snapshot: bool,
     pub(crate) changes_metadata: bool,
     pub(crate) consume: Option<i64>,
+    pub(crate) shape: Option<Vec<u8>>,
 }
 
 impl Book {
@@ -67,22 +68,36 @@ impl Book {
     }
 
     /// Applies a record to the image and adds it to the entry. One that does not apply is not added.
-    #[inline]
     pub(crate) fn write(&mut self, record: Record) -> Result<(), Error> {
         if self.image.tickets.is_empty() { self.push(record) } else { self.write_closing(record) }
     }
 
-    pub(super) fn push(&mut self, record: Record) -> Result<(), Error> {
+    /// Writes records and empties their list.
+    pub(crate) fn write_all(&mut self, records: &mut Vec<Record>) -> Result<(), Error> {
+        let written = records.iter_mut().try_for_each(|record| match record {
+            // These close no ticket.
+            Record::Task { .. } | Record::Step(_) => self.absorb(record),
+            record => self.write(std::mem::replace(record, Record::Resume)),
+        });
+        records.clear();
+        written
+    }
+
+    pub(super) fn push(&mut self, mut record: Record) -> Result<(), Error> {
+        self.absorb(&mut record)
+    }
+
+    fn absorb(&mut self, record: &mut Record) -> Result<(), Error> {
         let misfit = |cause| error!(Corrupt, "a record does not fit its thread").caused_by(cause);
-        let Some(drafting) = &mut self.drafting else { return self.image.apply(record).map_err(misfit) };
+        let Some(drafting) = &mut self.drafting else { return self.image.absorb(record).map_err(misfit) };
         let entry = match &mut drafting.entry {
             Some(entry) => entry,
             None => drafting.start_entry(&self.image),
         };
         let start = entry.page.len();
         entry.changes_metadata |= matches!(record, Record::Metadata(_) | Record::Branch(_));
-        entry.page.push(&record);
-        self.image.apply(record).map_err(misfit).inspect_err(|_| entry.page.truncate(start))
+        entry.page.push_record(record);
+        self.image.absorb(record).map_err(misfit).inspect_err(|_| entry.page.truncate(start))
     }
 
     /// Records inbox messages, each once, in the entry that consumes them.
@@ -99,6 +114,13 @@ impl Book {
     fn consume(&mut self, through: Option<i64>) {
         if let Some(Drafting { entry: Some(entry), taken, .. }) = &mut self.drafting {
             (entry.consume, *taken) = (through, through);
+        }
+    }
+
+    /// Sends the graph's shape along with the unsent entry.
+    pub(crate) fn enclose(&mut self, shape: Vec<u8>) {
+        if let Some(Drafting { entry: Some(entry), .. }) = &mut self.drafting {
+            entry.shape = Some(shape);
         }
     }
 
@@ -160,7 +182,8 @@ pub(crate) fn cost_after(before: usize, entries: &[Page]) -> usize {
 
 impl Drafting {
     fn start_entry(&mut self, image: &Image) -> &mut Draft {
-        let mut entry = Draft { page: Page::blank(), snapshot: false, changes_metadata: false, consume: None };
+        let mut entry =
+            Draft { page: Page::blank(), snapshot: false, changes_metadata: false, consume: None, shape: None };
         if self.threshold.is_none_or(|threshold| self.cost > threshold) {
             entry.page.push_snapshot(image);
             let size = entry.page.len();

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::mem;
 
 use hashlink::LinkedHashMap;
 use serde::de::{DeserializeOwned, Error as _};
@@ -47,28 +48,9 @@ impl Document {
         self.fields.insert(field, Content::Whole(value));
     }
 
-    /// Applies the writes of a step's tasks in order, and then the step's results.
-    pub(super) fn merge(&mut self, writes: impl Iterator<Item = Write>, results: Vec<Write>) -> Result<()> {
-        let mut edits: BTreeMap<Name, Vec<ListEdit<Json, Json>>> = BTreeMap::new();
-        for Write(field, op, value) in writes.chain(results) {
-            let watch = self.watch.as_mut().map(|deltas| (deltas, field.as_str()));
-            if op == Op::Set {
-                if let Some((deltas, field)) = watch {
-                    deltas.set(&[field], self.fields.get(field).map(Content::text).as_deref(), value.text());
-                }
-                self.set(field, value);
-                continue;
-            }
-            let content = self.fields.get_mut(&field).ok_or_else(|| Error::custom(format!("no field `{field}`")))?;
-            match op {
-                Op::Set | Op::Add | Op::Reduce => {}
-                Op::Append => content.append(value, watch)?,
-                Op::Merge => content.merge(&value, watch)?,
-                Op::ById => edits.entry(field).or_default().extend(parse::<Vec<_>>(value.text())?),
-                Op::At => content.edit(edits.remove(&field).unwrap_or_default(), parse(value.text())?, watch)?,
-            }
-        }
-        Ok(())
+    /// Starts a step's changes: the writes of its tasks in order, and then its results.
+    pub(super) fn merge(&mut self) -> Merge<'_> {
+        Merge { document: self, edits: Vec::new() }
     }
 
     /// The state as one JSON object.
@@ -102,6 +84,49 @@ impl Document {
     }
 }
 
+pub(super) struct Merge<'a> {
+    document: &'a mut Document,
+    /// Edits by id, until the write that says where they land.
+    edits: Vec<(Name, Vec<ListEdit<Json, Json>>)>,
+}
+
+impl Merge<'_> {
+    /// Takes the writes' values.
+    #[inline]
+    pub(super) fn apply(&mut self, writes: &mut [Write]) -> Result<()> {
+        // The results hold what a sum or a reducer came to.
+        let mut effective = writes.iter_mut().filter(|Write(_, op, _)| !matches!(op, Op::Add | Op::Reduce));
+        effective.try_for_each(|write| self.change(write))
+    }
+
+    fn change(&mut self, Write(field, op, value): &mut Write) -> Result<()> {
+        let Document { fields, watch } = &mut *self.document;
+        let (value, watch) = (mem::take(value), watch.as_mut().map(|deltas| (deltas, field.as_str())));
+        let content = fields.get_mut(field.as_str());
+        if *op == Op::Set {
+            if let Some((deltas, field)) = watch {
+                deltas.set(&[field], content.as_deref().map(Content::text).as_deref(), value.text());
+            }
+            match content {
+                Some(content) => *content = Content::Whole(value),
+                None => self.document.set(field.clone(), value),
+            }
+            return Ok(());
+        }
+        let content = content.ok_or_else(|| Error::custom(format!("no field `{field}`")))?;
+        match op {
+            Op::Set | Op::Add | Op::Reduce => Ok(()),
+            Op::Append => content.append(value, watch),
+            Op::Merge => content.merge(&value, watch),
+            Op::ById => parse(value.text()).map(|edits| self.edits.push((field.clone(), edits))),
+            Op::At => {
+                let edits = self.edits.extract_if(.., |(name, _)| name == field).flat_map(|(_, edits)| edits);
+                content.edit(edits.collect(), parse(value.text())?, watch)
+            }
+        }
+    }
+}
+
 /// Where to note a change, and the name of its field.
 type Watch<'a> = Option<(&'a mut Deltas, &'a str)>;
 
@@ -111,7 +136,7 @@ impl Content {
             deltas.append(&[field], parse(chunk.text())?);
         }
         if !matches!(self, Self::Chunks(_)) {
-            *self = Self::Chunks(vec![array(Json::from_text(self.text().into_owned())?)?]);
+            *self = Self::Chunks(vec![array(self.to_json())?]);
         }
         if let Self::Chunks(chunks) = self {
             chunks.push(array(chunk)?);
@@ -153,6 +178,10 @@ impl Content {
         Ok(())
     }
 
+    fn to_json(&self) -> Json {
+        if let Self::Whole(value) = self { value.clone() } else { Json::joined(&self.text()) }
+    }
+
     fn text(&self) -> Cow<'_, str> {
         let list = |parts: Vec<&str>| format!("[{}]", parts.join(",")).into();
         match self {
@@ -183,11 +212,7 @@ impl Serialize for Document {
                 Content::Whole(value) => map.serialize_entry(field, value)?,
                 Content::Items(items) => map.serialize_entry(field, items)?,
                 Content::Entries(entries) => map.serialize_entry(field, entries)?,
-                Content::Chunks(_) => {
-                    let joined =
-                        RawValue::from_string(content.text().into_owned()).map_err(serde::ser::Error::custom)?;
-                    map.serialize_entry(field, &joined)?;
-                }
+                Content::Chunks(_) => map.serialize_entry(field, &content.to_json())?,
             }
         }
         map.end()

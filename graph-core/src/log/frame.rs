@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::mem;
 
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use super::{Document, Finished, Mark, Pending, Shown, Source, Step, is_default};
 use crate::{Name, Rejection, Side, Timestamp};
@@ -31,8 +32,8 @@ pub(crate) struct Frame {
     /// The nodes of the last step, whose gates come before the pending one.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) ran: Vec<Name>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(crate) tasks: Vec<Pending>,
+    #[serde(skip_serializing_if = "SmallVec::is_empty")]
+    pub(crate) tasks: SmallVec<[Pending; 1]>,
     /// Results by task; it may be shorter than `tasks`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) finished: Vec<Option<Finished>>,
@@ -77,21 +78,28 @@ impl Standing {
 }
 
 impl Frame {
-    pub(super) fn finish(&mut self, index: usize, result: Finished) -> Result<(), String> {
-        self.finished.resize(self.tasks.len(), None);
-        *self.finished.get_mut(index).ok_or("a result belongs to no task")? = Some(result);
+    #[inline]
+    pub(super) fn finish(&mut self, index: usize, result: &mut Finished) -> Result<(), &'static str> {
+        self.finished.resize_with(self.tasks.len(), || None);
+        *self.finished.get_mut(index).ok_or("a result belongs to no task")? = Some(mem::take(result));
         Ok(())
     }
 
-    pub(super) fn advance(&mut self, step: Step) -> serde_json::Result<()> {
+    pub(super) fn advance(&mut self, step: &mut Step) -> serde_json::Result<()> {
         self.ran.clear();
         let hold = self.hold.take();
-        match step.source {
+        match &step.source {
             Source::Tasks => {
                 self.taken += 1;
-                self.ran.extend(self.tasks.drain(..).map(|task| task.node));
-                self.ran.sort_unstable();
-                self.ran.dedup();
+                for task in &self.tasks {
+                    if self.ran.last() != Some(&task.node) {
+                        self.ran.push(task.node.clone());
+                    }
+                }
+                if self.ran.len() > 1 {
+                    self.ran.sort_unstable();
+                    self.ran.dedup();
+                }
             }
             Source::Input => {
                 self.clear();
@@ -103,17 +111,22 @@ impl Frame {
             }
             Source::EditAs(node) => {
                 self.finished.clear();
-                self.ran.push(node);
+                self.ran.push(node.clone());
                 self.hold = hold.and_then(|hold| hold.outlasting_edit(&step.next));
             }
         }
-        let writes = self.finished.drain(..).flatten().filter(|_| !step.discard).flat_map(|result| result.writes);
-        self.state.merge(writes.chain(step.writes), step.results)?;
+        let mut merge = self.state.merge();
+        for result in self.finished.iter_mut().flatten().filter(|_| !step.discard) {
+            merge.apply(&mut result.writes)?;
+        }
+        merge.apply(&mut step.writes)?;
+        merge.apply(&mut step.results)?;
+        self.finished.clear();
         self.step += 1;
-        self.tasks = step.next;
-        self.handoff = step.handoff;
+        mem::swap(&mut self.tasks, &mut step.next);
+        mem::swap(&mut self.handoff, &mut step.handoff);
         step.unmark.iter().for_each(|mark| _ = self.marks.remove(mark));
-        self.marks.extend(step.mark);
+        step.mark.iter().for_each(|mark| _ = self.marks.insert(mark.clone()));
         Ok(())
     }
 
@@ -131,7 +144,7 @@ impl Frame {
     }
 
     pub(crate) fn has_dispatches(&self) -> bool {
-        self.open_tasks().any(|(_, task)| !task.input.is_empty())
+        self.open_tasks().any(|(_, task)| task.input.is_some())
     }
 
     /// The names of the tasks that are yet to finish.

@@ -1,13 +1,16 @@
 //! A whole thread, as the fold of its records. A live run and a reader apply the same records with the same code.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Awaited, End, Frame, Hold, Memo, Meter, Origin, Path, Queued, Record, Source, Standing, Start, Step};
+use super::{
+    Awaited, End, Finished, Frame, Hold, Memo, Meter, Origin, Path, Queued, Record, Source, Standing, Start, Step,
+};
 use crate::json::Json;
 use crate::{Approval, BoxError, Metadata, Name, Parent, PartialText, Spending, Ticket};
 
@@ -144,6 +147,7 @@ impl Image {
         if path.is_root() { Some(&self.root) } else { self.children.get(path) }
     }
 
+    #[inline]
     pub(super) fn frame_mut(&mut self, path: &Path) -> Result<&mut Frame, BoxError> {
         if path.is_root() { Ok(&mut self.root) } else { Ok(self.children.get_mut(path).ok_or("no such subgraph")?) }
     }
@@ -175,10 +179,35 @@ impl Image {
             || self.children.range(path.beneath()).next().is_some()
     }
 
-    pub(crate) fn apply(&mut self, record: Record) -> Result<(), BoxError> {
-        if !record.is_news() {
+    pub(crate) fn apply(&mut self, mut record: Record) -> Result<(), BoxError> {
+        self.absorb(&mut record)
+    }
+
+    /// Applies a record and leaves a husk. Tasks and steps are large, and moving them would be much of their cost.
+    #[inline]
+    pub(super) fn absorb(&mut self, record: &mut Record) -> Result<(), BoxError> {
+        if self.end.is_some() && !record.is_news() {
             self.end = None;
         }
+        match record {
+            Record::Task { path, index, result } => self.finish_task(path, *index, result),
+            Record::Step(step) => self.advance(step),
+            record => self.apply_other(mem::replace(record, Record::Resume)),
+        }
+    }
+
+    fn finish_task(&mut self, path: &Path, index: usize, result: &mut Finished) -> Result<(), BoxError> {
+        let frame = self.frame_mut(path)?;
+        frame.finish(index, result)?;
+        let step = frame.step;
+        self.crashes = 0;
+        if !self.memos.is_empty() || !self.children.is_empty() {
+            self.forget(&path.task(step, index));
+        }
+        Ok(())
+    }
+
+    fn apply_other(&mut self, record: Record) -> Result<(), BoxError> {
         match record {
             Record::Snapshot(image) => *self = *image,
             Record::Branch(parent) => self.parent = Some(parent),
@@ -187,18 +216,10 @@ impl Image {
             Record::Recover => (self.stirred, self.crashes) = (false, self.crashes + 1),
             Record::Yield => self.stirred = true,
             Record::Metadata(metadata) => self.metadata.extend(metadata),
-            Record::Task { path, index, result } => {
-                let frame = self.frame_mut(&path)?;
-                frame.finish(index, result)?;
-                let step = frame.step;
-                self.crashes = 0;
-                if !self.memos.is_empty() || !self.children.is_empty() {
-                    self.forget(&path.task(step, index));
-                }
-            }
-            Record::Step(step) => self.advance(step)?,
-            Record::Edit { path, writes, results } => {
-                self.frame_mut(&path)?.state.merge(writes.into_iter(), results)?;
+            Record::Task { .. } | Record::Step(_) => unreachable!("`absorb` applies these"),
+            Record::Edit { path, mut writes, mut results } => {
+                let mut merge = self.frame_mut(&path)?.state.merge();
+                merge.apply(&mut writes).and_then(|()| merge.apply(&mut results))?;
                 self.void(Standing::lapses);
             }
             Record::Hold { path, gates } => {
@@ -272,7 +293,7 @@ impl Image {
         }
     }
 
-    fn start_run(&mut self, Start { key, after, base, reset, routes_cancel }: Start) -> serde_json::Result<()> {
+    fn start_run(&mut self, Start { key, after, base, mut reset, routes_cancel }: Start) -> serde_json::Result<()> {
         self.close_run(after);
         // Input that failed to start goes too, if other input supersedes it.
         self.queue.pop_front_if(|queued| self.blocked || Some(&queued.key) == key.as_ref());
@@ -285,10 +306,10 @@ impl Image {
         self.approvals.clear();
         self.partial.clear();
         self.meter.start_run();
-        self.root.state.merge(reset.into_iter(), Vec::new())
+        self.root.state.merge().apply(&mut reset)
     }
 
-    fn advance(&mut self, step: Step) -> Result<(), BoxError> {
+    fn advance(&mut self, step: &mut Step) -> Result<(), BoxError> {
         let edited = matches!(step.source, Source::EditAs(_));
         if step.source.is_tasks() {
             self.meter.count_step(&step.path);

@@ -6,6 +6,7 @@ mod book;
 mod document;
 mod frame;
 mod image;
+mod line;
 mod mail;
 mod memo;
 mod meter;
@@ -27,6 +28,7 @@ pub(crate) use page::Page;
 pub(crate) use path::Path;
 pub(crate) use record::{
     End, Finished, Mark, Op, Origin, Pending, Queued, Record, Ruling, Shown, Source, Start, Step, Verdict, Write,
+    Writes,
 };
 pub use ticket::Ticket;
 pub(crate) use waits::Target;

@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use super::Record;
+use super::line::{self, Line};
 use crate::error::error;
 use crate::storage::{Cipher, Entry};
 use crate::{BoxError, Error, Timestamp, limits};
@@ -34,7 +36,7 @@ pub(crate) struct Page {
 impl Page {
     pub(crate) fn blank() -> Self {
         let mut bytes = Vec::with_capacity(256);
-        bytes.resize(HEADER, 0);
+        bytes.extend_from_slice(&[0; HEADER]);
         Self { sequence: 0, time: Timestamp::default(), run: 0, bytes }
     }
 
@@ -53,7 +55,12 @@ impl Page {
     }
 
     pub(crate) fn push(&mut self, record: &(impl Serialize + ?Sized)) {
-        serde_json::to_writer(&mut self.bytes, record).expect("records hold only strings, numbers and JSON");
+        line::serialize(record, &mut self.bytes);
+        self.bytes.push(b'\n');
+    }
+
+    pub(super) fn push_record(&mut self, record: &Record) {
+        record.write(&mut self.bytes);
         self.bytes.push(b'\n');
     }
 

@@ -21,6 +21,7 @@ impl From<&str> for Path {
 impl Path {
     pub(crate) const ROOT: Self = Self(SmolStr::new_inline(""));
 
+    #[inline]
     pub(crate) fn is_root(&self) -> bool {
         self.0.is_empty()
     }

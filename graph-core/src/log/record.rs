@@ -1,6 +1,9 @@
 //! The records of a log. They hold data, never the names of reducers or routers to call.
+//!
+//! The order of the fields of a task, a step and their parts is part of the format: see `line.rs`.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
+use smallvec::SmallVec;
 
 use super::{Cancel, Frame, Image, Path, Ticket, Wait, is_default};
 use crate::json::Json;
@@ -23,17 +26,17 @@ pub(crate) enum Record {
     Yield,
     Metadata(Metadata),
     Task {
-        #[serde(default, skip_serializing_if = "Path::is_root")]
-        path: Path,
         index: usize,
         result: Finished,
+        #[serde(default, skip_serializing_if = "Path::is_root")]
+        path: Path,
     },
     Step(Step),
     /// Changes the state and keeps the pending tasks.
     Edit {
         path: Path,
-        writes: Vec<Write>,
-        results: Vec<Write>,
+        writes: Writes,
+        results: Writes,
     },
     /// Gates hold the next step.
     Hold {
@@ -149,7 +152,7 @@ pub(crate) struct Start {
     /// The entry whose state this run starts from: `after`, unless its input rolled a run back.
     pub(crate) base: u64,
     /// Resets the `per_run` fields.
-    pub(crate) reset: Vec<Write>,
+    pub(crate) reset: Writes,
     pub(crate) routes_cancel: bool,
 }
 
@@ -160,7 +163,7 @@ pub(crate) struct Queued {
     pub(crate) key: String,
     /// The state version that `writes` were made for.
     pub(crate) version: u32,
-    pub(crate) writes: Vec<Write>,
+    pub(crate) writes: Writes,
     pub(crate) metadata: Metadata,
     pub(crate) deadline: Option<Timestamp>,
     /// It starts once the run before it is at rest, and need not wait for that to end for good.
@@ -174,7 +177,11 @@ pub(crate) struct Queued {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Write(pub(crate) Name, pub(crate) Op, pub(crate) Json);
 
+/// Most updates touch one field, which then needs no allocation.
+pub(crate) type Writes = SmallVec<[Write; 1]>;
+
 impl Write {
+    #[inline]
     pub(crate) fn new(field: &'static str, op: Op, value: Json) -> Self {
         Self(Name::new_static(field), op, value)
     }
@@ -199,14 +206,14 @@ pub enum Op {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Finished {
-    pub(crate) writes: Vec<Write>,
+    pub(crate) writes: Writes,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) goto: Option<Vec<Pending>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) handoff: Vec<Name>,
     /// The error that a handler turned into this result.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) handled: Option<Cause>,
+    pub(crate) handled: Option<Box<Cause>>,
 }
 
 /// A task that is yet to finish.
@@ -214,29 +221,33 @@ pub(crate) struct Finished {
 #[serde(deny_unknown_fields)]
 pub(crate) struct Pending {
     pub(crate) node: Name,
-    /// A list of at most one, because an `Option` could not tell a null input from none.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(crate) input: Vec<Json>,
+    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub(crate) input: Option<Json>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) cause: Option<Box<Cause>>,
+}
+
+/// Reads null as a value, and not as the lack of one.
+fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Json>, D::Error> {
+    Json::deserialize(deserializer).map(Some)
 }
 
 /// Merges the finished tasks' writes, or its own, and names the next tasks.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Step {
+    pub(crate) next: SmallVec<[Pending; 1]>,
+    #[serde(skip_serializing_if = "Writes::is_empty")]
+    pub(crate) results: Writes,
     #[serde(skip_serializing_if = "Path::is_root")]
     pub(crate) path: Path,
     #[serde(skip_serializing_if = "Source::is_tasks")]
     pub(crate) source: Source,
+    #[serde(skip_serializing_if = "Writes::is_empty")]
+    pub(crate) writes: Writes,
     /// Drops the finished tasks' writes too.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) discard: bool,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(crate) writes: Vec<Write>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(crate) results: Vec<Write>,
-    pub(crate) next: Vec<Pending>,
     /// The run's, on its first step.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) deadline: Option<Timestamp>,
@@ -262,6 +273,7 @@ pub(crate) enum Source {
 }
 
 impl Source {
+    #[inline]
     pub(crate) fn is_tasks(&self) -> bool {
         matches!(self, Self::Tasks)
     }

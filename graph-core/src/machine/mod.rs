@@ -13,6 +13,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 pub(crate) use self::evolve::{NewerVersion, Pending, check_graph, evolved};
 use self::gates::Fired;
 use self::routing::Routes;
@@ -20,7 +22,7 @@ use crate::error::error;
 use crate::graph::check::loop_through;
 use crate::graph::plan::{NodeId, Plan};
 use crate::graph::route::{Jump, Payload};
-use crate::log::{Finished, Frame, Path, Record, Source, Step, Write};
+use crate::log::{Book, Finished, Frame, Path, Record, Source, Step, Writes};
 use crate::name::listed;
 use crate::state::{codec, merge};
 use crate::{Cause, Command, Error, Input, Name, State, Timestamp, limits};
@@ -132,7 +134,7 @@ impl<S: State> Machine<S> {
     }
 
     /// Resets the `per_run` fields, and returns the writes that do the same.
-    pub(crate) fn reset(&mut self) -> Result<Vec<Write>, Error> {
+    pub(crate) fn reset(&mut self) -> Result<Writes, Error> {
         let mut reset = merge::reset::<S>();
         let writes = codec::encode::<S>(&mut reset)?;
         merge::apply(Arc::make_mut(&mut self.state), &mut reset, None).map(|()| writes)
@@ -154,7 +156,7 @@ impl<S: State> Machine<S> {
     }
 
     fn supply(&mut self, node: Option<NodeId>, mut update: S::Update, step: Step) -> Result<(), Error> {
-        let writes = if self.records.is_some() { codec::encode::<S>(&mut update)? } else { Vec::new() };
+        let writes = if self.records.is_some() { codec::encode::<S>(&mut update)? } else { Writes::new() };
         self.draft = Step { writes, ..step };
         self.merge(&mut update)?;
         self.routes.follow(&self.plan, node, &self.state, None)?;
@@ -218,8 +220,12 @@ impl<S: State> Machine<S> {
         if let Some(records) = &mut self.records {
             let mut result = Finished { writes: codec::encode::<S>(&mut update)?, ..Finished::default() };
             if let Some(Detour { goto, handoff, handled }) = detour.as_deref_mut() {
-                result.goto = goto.as_mut().map(|tasks| restore::describe(&self.plan, tasks)).transpose()?;
-                (result.handoff, result.handled) = (handoff.clone(), handled.as_deref().cloned());
+                if let Some(tasks) = goto {
+                    let mut described = SmallVec::new();
+                    restore::describe(&self.plan, tasks, &mut described)?;
+                    result.goto = Some(described.into_vec());
+                }
+                (result.handoff, result.handled) = (handoff.clone(), handled.as_deref().cloned().map(Box::new));
             }
             records.push(Record::Task { path: self.path.clone(), index, result });
         }
@@ -302,9 +308,11 @@ impl<S: State> Machine<S> {
         self.fired = None;
         self.step += 1;
         if let Some(records) = &mut self.records {
-            let (path, handoff) = (self.path.clone(), self.handoff.clone());
-            let next = restore::describe(&self.plan, &mut self.tasks)?;
-            records.push(Record::Step(Step { path, handoff, next, ..mem::take(&mut self.draft) }));
+            restore::describe(&self.plan, &mut self.tasks, &mut self.draft.next)?;
+            if !self.path.is_root() {
+                (self.draft.path, self.draft.handoff) = (self.path.clone(), self.handoff.clone());
+            }
+            records.push(Record::Step(mem::take(&mut self.draft)));
         } else if !(self.draft.source.is_tasks() && self.draft.mark.is_empty() && self.draft.unmark.is_empty()) {
             self.draft = Step::default();
         }
@@ -319,8 +327,10 @@ impl<S: State> Machine<S> {
         self.records.as_ref().is_some_and(|records| !records.is_empty())
     }
 
-    pub(crate) fn take_records(&mut self) -> impl Iterator<Item = Record> {
-        self.records.iter_mut().flat_map(|records| records.drain(..))
+    /// Moves the records that it has made to the book.
+    #[inline]
+    pub(crate) fn write_to(&mut self, book: &mut Book) -> Result<(), Error> {
+        self.records.as_mut().map_or(Ok(()), |records| book.write_all(records))
     }
 }
 

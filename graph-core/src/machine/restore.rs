@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::gates::Fired;
 use super::{Detour, Machine, Task, TaskResult};
 use crate::error::error;
@@ -77,7 +79,7 @@ fn tasks<S: State>(plan: &Plan<S>, pending: &[Pending]) -> Result<Vec<Task>, Err
     let task = |Pending { node: name, input, cause }: &Pending| {
         let node = node(plan, name)?;
         let misfit = || error!(Mismatch, "its stored input does not fit").in_node(name);
-        let input = match (plan.nodes[node].input, input.first()) {
+        let input = match (plan.nodes[node].input, input) {
             (Some(expected), Some(json)) => Some((expected.decode)(json).map_err(|cause| misfit().caused_by(cause))?),
             (None, None) => None,
             _ => return Err(misfit()),
@@ -90,20 +92,27 @@ fn tasks<S: State>(plan: &Plan<S>, pending: &[Pending]) -> Result<Vec<Task>, Err
 fn result<S: State>(plan: &Plan<S>, finished: &Finished) -> Result<TaskResult<S>, Error> {
     let Finished { writes, goto, handoff, handled } = finished;
     let goto = goto.as_ref().map(|goto| tasks(plan, goto)).transpose()?;
-    let detour = Detour { goto, handoff: handoff.clone(), handled: handled.clone().map(Arc::new) };
+    let detour = Detour { goto, handoff: handoff.clone(), handled: handled.clone().map(Arc::from) };
     Ok(TaskResult { update: codec::decode::<S>(writes)?, detour: Some(Box::new(detour)) })
 }
 
 /// The stored form of `tasks`, whose inputs become what a reader of the log would get.
-pub(super) fn describe<S: State>(plan: &Plan<S>, tasks: &mut [Task]) -> Result<Vec<Pending>, Error> {
-    let pending = |task: &mut Task| {
-        let (node, mut stored) = (plan.name_of(task.node), Vec::new());
+#[inline]
+pub(super) fn describe<S: State>(
+    plan: &Plan<S>,
+    tasks: &mut [Task],
+    described: &mut SmallVec<[Pending; 1]>,
+) -> Result<(), Error> {
+    described.reserve_exact(tasks.len());
+    for task in tasks {
+        let (node, mut stored) = (plan.name_of(task.node), None);
         if let Some(input) = &mut task.input {
-            let json;
-            (json, *input) = input.round_trip().map_err(|error| error.in_node(node))?;
-            stored = vec![json];
+            let (json, copy) = input.round_trip().map_err(|error| error.in_node(node))?;
+            copy.into_iter().for_each(|copy| *input = copy);
+            stored = Some(json);
         }
-        Ok(Pending { node: node.clone(), input: stored, cause: task.cause.as_deref().cloned().map(Box::new) })
-    };
-    tasks.iter_mut().map(pending).collect()
+        let cause = task.cause.as_deref().cloned().map(Box::new);
+        described.push(Pending { node: node.clone(), input: stored, cause });
+    }
+    Ok(())
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::{Detour, Machine, Task};
 use crate::error::{error, guard};
 use crate::graph::plan::{Exits, NodeId, Plan, Router};
+use crate::graph::route::{Payload, Routed};
 use crate::log::Mark;
 use crate::name::listed;
 use crate::{Cause, END, Error, Name, Route, START, State, Target};
@@ -60,11 +61,12 @@ impl Routes {
         state: &S,
         cause: Option<&Arc<Cause>>,
     ) -> Result<(), Error> {
-        let routed = guard("its router", || (router.route)(state)).and_then(|route| {
-            match router.fans_out && route.0.is_empty() {
-                true => self.pass_over(plan, router.targets[0], state, cause),
-                false => resolve(plan, route, &router.targets, cause, &mut self.tasks),
+        let routed = guard("its router", || (router.route)(state)).and_then(|routed| match routed {
+            Routed::To(name) => add_task(plan, name, None, &router.targets, cause, &mut self.tasks),
+            Routed::Along(route) if router.fans_out && route.0.is_empty() => {
+                self.pass_over(plan, router.targets[0], state, cause)
             }
+            Routed::Along(route) => resolve(plan, *route, &router.targets, cause, &mut self.tasks),
         });
         routed.map_err(|error| error.in_node(from.map_or(&Name::new_static(START), |node| plan.name_of(node))))
     }
@@ -99,7 +101,6 @@ impl Routes {
 }
 
 /// Checks a route against its declared targets, and adds its tasks.
-#[inline]
 pub(super) fn resolve<S: State>(
     plan: &Plan<S>,
     route: Route,
@@ -107,27 +108,44 @@ pub(super) fn resolve<S: State>(
     cause: Option<&Arc<Cause>>,
     tasks: &mut Vec<Task>,
 ) -> Result<(), Error> {
-    for target in route.0 {
-        let sent = target.input.as_deref().map(|input| (input as &dyn Any).type_id());
-        match plan.find_among(declared, &target.node) {
-            Some(node) if plan.nodes[node].input.map(|input| input.id) == sent => {
-                tasks.push(Task { node, input: target.input, cause: cause.cloned() });
-            }
-            None if target.node == END && sent.is_none() => {}
-            found => return Err(invalid(plan, &target, found, declared)),
+    tasks.reserve(route.0.len());
+    route.0.into_iter().try_for_each(|Target { node, input }| add_task(plan, &node, input, declared, cause, tasks))
+}
+
+#[inline(always)]
+fn add_task<S: State>(
+    plan: &Plan<S>,
+    name: &str,
+    input: Option<Arc<dyn Payload>>,
+    declared: &[NodeId],
+    cause: Option<&Arc<Cause>>,
+    tasks: &mut Vec<Task>,
+) -> Result<(), Error> {
+    let sent = input.as_deref().map(|input| (input as &dyn Any).type_id());
+    match plan.find_among(declared, name) {
+        Some(node) if plan.nodes[node].input.map(|input| input.id) == sent => {
+            tasks.push(Task { node, input, cause: cause.cloned() });
         }
+        None if name == END && sent.is_none() => {}
+        found => return Err(invalid(plan, name, input.as_deref(), found, declared)),
     }
     Ok(())
 }
 
 #[cold]
-fn invalid<S: State>(plan: &Plan<S>, target: &Target, found: Option<NodeId>, declared: &[NodeId]) -> Error {
-    let name = target.node.escape_debug();
+fn invalid<S: State>(
+    plan: &Plan<S>,
+    name: &str,
+    sent: Option<&dyn Payload>,
+    found: Option<NodeId>,
+    declared: &[NodeId],
+) -> Error {
+    let name = name.escape_debug();
     let Some(node) = found else {
         let declared = listed(declared.iter().map(|&node| plan.name_of(node)));
         return error!(InvalidRoute, "it leads to `{name}`, which is not among its declared targets ({declared})");
     };
-    match (plan.nodes[node].input, &target.input) {
+    match (plan.nodes[node].input, sent) {
         (Some(input), Some(sent)) => {
             error!(InvalidRoute, "it sends `{sent:?}` to `{name}`, which takes `{}`", input.name)
         }

@@ -1,5 +1,6 @@
 //! Runs one graph's steps until it finishes or must wait. The root and every subgraph use this loop.
 
+use std::iter;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -32,7 +33,9 @@ pub(crate) async fn drive<S: State>(machine: &mut Machine<S>, place: &Arc<Place>
         Driver { machine, place, deadline, news: Vec::new(), waiting: false, failure: None, spoilt: false };
     driver.announce_state();
     let halt = driver.run().await;
-    if !driver.news.is_empty() {
+    // An observer reads results from the log, and hears of the release, so the root's last news needs no commit.
+    let observed = place.path.is_root() && place.run.sink.as_ref().is_some_and(|sink| sink.line().is_some());
+    if !driver.news.is_empty() && !observed {
         driver.publish().await?;
     }
     halt
@@ -131,9 +134,9 @@ impl<S: State> Driver<'_, S> {
                 // A subgraph that was told to stop looks like one that waits.
                 return Ok(if self.place.run.alerts.stops_the_run() { Halt::Stopped } else { Halt::Waiting });
             }
-            self.machine.close().inspect_err(|_| self.spoilt = true)?;
+            let closed = self.machine.close().inspect_err(|_| self.spoilt = true);
             // The log says whether a cancel still needs heeding, so it must know of this step.
-            self.write()?;
+            self.write().and(closed)?;
             if self.place.account.is_limited() && !self.place.recording {
                 self.place.run.journal.count_step(&self.place.path);
             }
@@ -202,8 +205,9 @@ impl<S: State> Driver<'_, S> {
                 let Machine { plan, state, tasks, step, .. } = &*self.machine;
                 let ending =
                     Job { plan, state, place: self.place, step: *step, index, task: &tasks[index] }.run().await;
+                // Its record is written with the step's.
                 self.accept(index, ending);
-                self.write()
+                Ok(())
             }
             _ => Box::pin(self.run_parallel()).await,
         }
@@ -212,9 +216,14 @@ impl<S: State> Driver<'_, S> {
     /// Commits results as they come, so that a crash does not cost the tasks that have finished.
     async fn run_parallel(&mut self) -> Result<(), Error> {
         let mut running = Batch::start(self.machine, self.place);
-        while let Some(endings) = running.next().await {
-            endings.into_iter().for_each(|(index, ending)| self.accept(index, ending));
-            self.write()?;
+        while let Some(first) = running.next().await {
+            let since = std::time::Instant::now();
+            for endings in iter::once(first).chain(iter::from_fn(|| running.next_ready(since))) {
+                for (index, ending) in endings {
+                    self.accept(index, ending);
+                    self.write()?;
+                }
+            }
             if running.has_more() {
                 self.publish().await?;
             }
@@ -263,7 +272,7 @@ impl<S: State> Driver<'_, S> {
         if !self.machine.has_records() {
             return Ok(());
         }
-        self.place.with_book(|book| self.machine.take_records().try_for_each(|record| book.write(record)))
+        self.place.with_book(|book| self.machine.write_to(book))
     }
 
     /// Commits, and only then tells the reader.

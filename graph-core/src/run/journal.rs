@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use crate::error::error;
+use super::flight::Flight;
+use crate::error::{error, guard};
 use crate::log::{Book, End, Image, Path, Record};
 use crate::storage::heartbeat::Alerts;
 use crate::storage::{Append, Commit, Fence, Head, StoreError, Then};
@@ -40,10 +40,11 @@ pub(crate) struct Ledger {
     pub(crate) thread: Name,
     pub(crate) fence: Fence,
     pub(crate) durability: Durability,
+    pub(crate) alerts: Arc<Alerts>,
 }
 
 pub(crate) struct Journal {
-    pub(crate) ledger: Option<Ledger>,
+    pub(crate) ledger: Option<Arc<Ledger>>,
     pub(crate) alerts: Arc<Alerts>,
     desk: Mutex<Desk>,
     unreserved: Notify,
@@ -51,14 +52,11 @@ pub(crate) struct Journal {
     has_memos: AtomicBool,
 }
 
-/// Whoever needs the append polls it, so no task's cancellation can strand the others.
-type Flight = Shared<BoxFuture<'static, Result<Head, Error>>>;
-
 struct Desk {
     book: Book,
     /// The head as of the last append that was acknowledged.
     head: Head,
-    flight: Option<Flight>,
+    flight: Option<Flight<Result<Head, Error>>>,
     /// A transaction is to carry the next append.
     reserved: bool,
     released: bool,
@@ -66,11 +64,34 @@ struct Desk {
     flushing: bool,
 }
 
+impl Ledger {
+    async fn send(&self, append: &Append, transaction: Option<Commit>) -> Result<Head, Error> {
+        let applied = match transaction {
+            None => self.storage.call(|store| store.append(append)).await,
+            Some(commit) => commit(append.clone()).await.map_err(|error| match error {
+                StoreError::Refused => {
+                    error!(LeaseLost, "a SQL step was refused: the thread is in another store, or its lease expired")
+                }
+                error => error.into(),
+            }),
+        };
+        let owned = append.after.fence == append.fence;
+        applied.map_err(|error| if owned && error.kind() == ErrorKind::Busy { lease_lost() } else { error })?;
+        match append.then {
+            Then::Hold(lease) => self.alerts.extend_lease(append.sent.after(lease)),
+            Then::Release { wake_at: Some(at), .. } if at <= append.sent => self.storage.wake_workers(),
+            Then::Release { .. } => {}
+        }
+        Ok(append.head())
+    }
+}
+
 impl Journal {
     pub(crate) fn new(book: Book, head: Head, ledger: Option<Ledger>) -> Self {
         let has_memos = AtomicBool::new(!book.image().memos.is_empty());
         let desk = Desk { book, head, flight: None, reserved: false, released: false, failure: None, flushing: false };
-        Self { ledger, alerts: Arc::default(), desk: Mutex::new(desk), unreserved: Notify::new(), has_memos }
+        let alerts = ledger.as_ref().map(|ledger| ledger.alerts.clone()).unwrap_or_default();
+        Self { ledger: ledger.map(Arc::new), alerts, desk: Mutex::new(desk), unreserved: Notify::new(), has_memos }
     }
 
     /// Reads or writes the book, unless the thread has been let go or lost.
@@ -158,13 +179,11 @@ impl Journal {
         let Some(ledger) = &self.ledger else { return Ok(()) };
         let mut needed = None;
         self.fly_until(|desk| {
-            if *needed.get_or_insert(desk.needed()) <= desk.head.sequence {
-                return true;
+            let needed = *needed.get_or_insert(desk.needed());
+            if needed > desk.head.sequence && desk.flight.is_none() && !desk.reserved {
+                desk.launch(ledger, None);
             }
-            if desk.flight.is_none() && !desk.reserved {
-                self.launch(desk, ledger, None);
-            }
-            false
+            needed <= desk.head.sequence
         })
         .await
     }
@@ -176,14 +195,14 @@ impl Journal {
             let wait = {
                 let mut desk = self.desk.lock();
                 landed.into_iter().for_each(|landed| desk.land(landed));
-                desk.failure.clone().map_or(Ok(()), Err)?;
-                if done(&mut desk) {
+                if desk.failure.is_none() && done(&mut desk) {
                     return Ok(());
                 }
+                desk.failure.clone().map_or(Ok(()), Err)?;
                 desk.flight.clone().ok_or_else(|| Box::pin(self.unreserved.notified()))
             };
             landed = match wait {
-                Ok(flight) => Some(flight.await),
+                Ok(flight) => Some(Box::pin(flight.landed()).await),
                 Err(unreserved) => unreserved.map(|()| None).await,
             };
         }
@@ -216,51 +235,6 @@ impl Journal {
         }
         self.commit().await
     }
-
-    /// Sends what has been written, through the store or else through `transaction`.
-    fn launch(&self, desk: &mut Desk, ledger: &Ledger, transaction: Option<Commit>) {
-        let mut entry = desk.book.take_entry().expect("a commit is needed only for an unsent entry");
-        let (image, storage, alerts) = (desk.book.image(), ledger.storage.clone(), self.alerts.clone());
-        let (sent, lease) = (Timestamp::now(), storage.heartbeat().lease);
-        (entry.page.sequence, entry.page.time, entry.page.run) = (desk.head.sequence + 1, sent, image.run);
-        let append = entry.page.seal(&ledger.thread, &storage.cipher).map(|sealed| Append {
-            thread: ledger.thread.clone(),
-            graph: image.root.graph.clone(),
-            after: desk.head,
-            fence: ledger.fence,
-            body: sealed.body,
-            snapshot: entry.snapshot,
-            metadata: (entry.changes_metadata || desk.head.is_new()).then(|| image.metadata.clone()),
-            consume: entry.consume,
-            then: match image.end.as_ref().filter(|_| desk.released) {
-                Some(end) => Then::Release { status: end.status(), wake_at: image.wake_at() },
-                None => Then::Hold(lease),
-            },
-        });
-        let flight = async move {
-            let append = append?;
-            let (head, owned, then) = (append.head(), append.after.fence == append.fence, append.then);
-            let applied = match transaction {
-                None => storage.call(|store| store.append(&append)).await,
-                Some(commit) => commit(append).await.map_err(|error| match error {
-                    StoreError::Refused => error!(
-                        LeaseLost,
-                        "a SQL step was refused: the thread is in another store, or its lease expired"
-                    ),
-                    error => error.into(),
-                }),
-            };
-            applied.map_err(|error| if owned && error.kind() == ErrorKind::Busy { lease_lost() } else { error })?;
-            match then {
-                Then::Hold(_) => alerts.extend_lease(sent.after(lease)),
-                Then::Release { wake_at, .. } => {
-                    wake_at.filter(|at| *at <= sent).into_iter().for_each(|_| storage.wake_workers())
-                }
-            }
-            Ok(head)
-        };
-        desk.flight = Some(flight.boxed().shared());
-    }
 }
 
 /// The right to make the next append.
@@ -271,9 +245,9 @@ impl Turn<'_> {
         let journal = self.0;
         if let Some(ledger) = &journal.ledger {
             let mut desk = journal.desk.lock();
-            journal.launch(&mut desk, ledger, Some(transaction));
+            desk.launch(ledger, Some(transaction));
             // The transaction is open, so it must end even if nobody comes to wait for this append.
-            desk.flight.clone().map(tokio::spawn);
+            desk.flight.clone().map(|flight| tokio::spawn(flight.landed()));
         }
         drop(self);
         journal.commit().await
@@ -288,6 +262,40 @@ impl Drop for Turn<'_> {
 }
 
 impl Desk {
+    /// Sends what has been written, through the store or else through `transaction`.
+    fn launch(&mut self, ledger: &Arc<Ledger>, transaction: Option<Commit>) {
+        let mut entry = self.book.take_entry().expect("a commit is needed only for an unsent entry");
+        let (image, sent) = (self.book.image(), Timestamp::now());
+        (entry.page.sequence, entry.page.time, entry.page.run) = (self.head.sequence + 1, sent, image.run);
+        let body = match entry.page.seal(&ledger.thread, &ledger.storage.cipher) {
+            Ok(sealed) => sealed.body,
+            Err(error) => return self.land(Err(error)),
+        };
+        let append = Append {
+            thread: ledger.thread.clone(),
+            graph: image.root.graph.clone(),
+            after: self.head,
+            fence: ledger.fence,
+            sent,
+            body,
+            snapshot: entry.snapshot,
+            metadata: (entry.changes_metadata || self.head.is_new()).then(|| image.metadata.clone()),
+            consume: entry.consume,
+            shape: entry.shape,
+            then: match image.end.as_ref().filter(|_| self.released) {
+                Some(end) => Then::Release { status: end.status(), wake_at: image.wake_at() },
+                None => Then::Hold(ledger.storage.heartbeat().lease),
+            },
+        };
+        let ledger = ledger.clone();
+        let mut flight = Box::pin(async move { ledger.send(&append, transaction).await });
+        // A store that answers at once needs no sharing. A panic must not leave the entry neither sent nor failed.
+        match guard("the checkpointer", || flight.as_mut().now_or_never()).unwrap_or_else(|panic| Some(Err(panic))) {
+            Some(landed) => self.land(landed),
+            None => self.flight = Some(Flight::new(flight)),
+        }
+    }
+
     /// The head's sequence once all that has been written has landed.
     fn needed(&self) -> u64 {
         self.head.sequence + u64::from(self.flight.is_some()) + u64::from(self.book.unsent_bytes() > 0)

@@ -4,6 +4,7 @@ mod account;
 mod drafts;
 mod driver;
 mod ending;
+mod flight;
 mod journal;
 mod owner;
 mod parallel;

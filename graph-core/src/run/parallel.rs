@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
+use smallvec::{SmallVec, smallvec};
 use tokio::sync::{Semaphore, mpsc, watch};
 use tokio::task::JoinSet;
 use tracing::Instrument;
@@ -23,7 +24,7 @@ use crate::{Error, State};
 /// How long a lane keeps its thread before the runtime's other tasks get a turn.
 const TIME_SLICE: Duration = Duration::from_millis(1);
 
-type Endings<S> = Vec<(usize, Ending<S>)>;
+type Endings<S> = SmallVec<[(usize, Ending<S>); 1]>;
 
 /// Dropping it aborts the tasks.
 pub(super) struct Batch<S: State> {
@@ -70,17 +71,18 @@ impl<S: State> Batch<S> {
         Self { lanes, endings, remaining }
     }
 
-    /// The tasks that have ended since the last call.
+    /// Waits for tasks to end.
     pub(super) async fn next(&mut self) -> Option<Endings<S>> {
-        if !self.has_more() {
-            return None;
-        }
-        let mut endings = self.endings.recv().await?;
-        while let Ok(more) = self.endings.try_recv() {
-            endings.extend(more);
-        }
-        self.remaining -= endings.len();
-        Some(endings)
+        let endings = if self.has_more() { self.endings.recv().await } else { None };
+        endings.inspect(|endings| self.remaining -= endings.len())
+    }
+
+    /// More tasks that have ended, unless a slice of time has passed `since` the first that is yet to be committed.
+    pub(super) fn next_ready(&mut self, since: Instant) -> Option<Endings<S>> {
+        // The clock costs more than a quick task does, so it is not read for each.
+        let is_late = self.remaining.is_multiple_of(16) && since.elapsed() > TIME_SLICE;
+        let endings = if is_late { None } else { self.endings.try_recv().ok() };
+        endings.inspect(|endings| self.remaining -= endings.len())
     }
 
     pub(super) fn has_more(&self) -> bool {
@@ -98,7 +100,7 @@ impl<S: State> Work<S> {
     async fn lane(self: Arc<Self>) {
         // Results that are recorded or streamed must not wait behind a task that blocks.
         let eager = self.place.recording || self.place.is_watched();
-        let (mut waiting, mut ended, mut slice) = (JoinSet::new(), Vec::new(), Instant::now());
+        let (mut waiting, mut ended, mut slice) = (JoinSet::new(), Endings::new(), Instant::now());
         loop {
             let position = self.next.fetch_add(1, Ordering::Relaxed);
             if position >= self.tasks.len() {
@@ -106,11 +108,11 @@ impl<S: State> Work<S> {
             }
             let mut task = Box::pin(self.clone().run(position));
             match std::future::poll_fn(|cx| Poll::Ready(task.as_mut().poll(cx))).await {
-                Poll::Ready(ending) if eager => self.report(vec![ending]),
+                Poll::Ready(ending) if eager => self.report(smallvec![ending]),
                 Poll::Ready(ending) => ended.push(ending),
                 Poll::Pending => {
                     let work = self.clone();
-                    waiting.spawn(async move { work.report(vec![task.await]) }.in_current_span());
+                    waiting.spawn(async move { work.report(smallvec![task.await]) }.in_current_span());
                 }
             }
             if slice.elapsed() > TIME_SLICE {

@@ -9,15 +9,15 @@ use super::reducer::Reducer;
 use super::{Change, Field, State, Visitor};
 use crate::error::error;
 use crate::json::{self, Json};
-use crate::log::{Document, Op, Write};
+use crate::log::{Document, Op, Write, Writes};
 use crate::{Error, Storable};
 
 /// As LangGraph spells it.
 const OVERWRITE: &str = "__overwrite__";
 
 /// Encodes an update, and swaps its values for those that a reader of the log would get.
-pub(crate) fn encode<S: State>(update: &mut S::Update) -> Result<Vec<Write>, Error> {
-    struct Encode<'a, S: State>(&'a mut S::Update, Vec<Write>);
+pub(crate) fn encode<S: State>(update: &mut S::Update) -> Result<Writes, Error> {
+    struct Encode<'a, S: State>(&'a mut S::Update, Writes);
 
     impl<S: State> Visitor<S> for Encode<'_, S> {
         type Error = Error;
@@ -35,14 +35,13 @@ pub(crate) fn encode<S: State>(update: &mut S::Update) -> Result<Vec<Write>, Err
         }
     }
 
-    let mut encode = Encode::<S>(update, Vec::new());
+    let mut encode = Encode::<S>(update, Writes::new());
     S::visit_fields(&mut encode).map(|()| encode.1)
 }
 
+#[inline]
 fn write<T: Storable>(name: &'static str, op: Op, value: &mut T) -> Result<Write, Error> {
-    let json;
-    (json, *value) = Json::round_trip(value).map_err(|error| in_field(name, error))?;
-    Ok(Write::new(name, op, json))
+    Json::store(value).map(|json| Write::new(name, op, json)).map_err(|error| in_field(name, error))
 }
 
 /// Rebuilds the update of a task that finished before its step did.

@@ -6,7 +6,7 @@ use std::mem;
 use super::reducer::{Effect, Reducer};
 use super::{Field, State, Visitor};
 use crate::json::Json;
-use crate::log::{Op, Write};
+use crate::log::{Op, Write, Writes};
 use crate::{Error, Storable};
 
 /// Applies `update` in place and leaves it empty. What only the user's code could work out goes to `results`.
@@ -14,9 +14,9 @@ use crate::{Error, Storable};
 pub(crate) fn apply<S: State>(
     state: &mut S,
     update: &mut S::Update,
-    results: Option<&mut Vec<Write>>,
+    results: Option<&mut Writes>,
 ) -> Result<(), Error> {
-    struct Apply<'a, S: State>(&'a mut S, &'a mut S::Update, Option<&'a mut Vec<Write>>);
+    struct Apply<'a, S: State>(&'a mut S, &'a mut S::Update, Option<&'a mut Writes>);
 
     impl<S: State> Visitor<S> for Apply<'_, S> {
         type Error = Error;
@@ -42,15 +42,11 @@ pub(crate) fn apply<S: State>(
     S::visit_fields(&mut Apply(state, update, results))
 }
 
-fn note<T: Storable>(name: &'static str, value: &mut T, effect: Effect, results: &mut Vec<Write>) -> Result<(), Error> {
+fn note<T: Storable>(name: &'static str, value: &mut T, effect: Effect, results: &mut Writes) -> Result<(), Error> {
     match effect {
         Effect::Evident => {}
         Effect::Positions(positions) => results.push(Write::new(name, Op::At, Json::encode(&positions)?)),
-        Effect::Computed => {
-            let json;
-            (json, *value) = Json::round_trip(value)?;
-            results.push(Write::new(name, Op::Set, json));
-        }
+        Effect::Computed => results.push(Write::new(name, Op::Set, Json::store(value)?)),
     }
     Ok(())
 }

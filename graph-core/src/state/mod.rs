@@ -10,6 +10,7 @@ mod stored;
 pub(crate) use by_id::edit_list;
 pub use by_id::{ById, Keyed, ListEdit};
 pub use change::Change;
+pub(crate) use change::Items;
 
 use self::reducer::Reducer;
 use crate::{Command, Error, Storable};

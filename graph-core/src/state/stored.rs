@@ -40,7 +40,7 @@ impl Book {
     pub(crate) fn edit<U: Update>(&mut self, path: &Path, mut update: U) -> Result<(), Error> {
         self.refuse_misleading_edit(path)?;
         let mut state = self.state::<U::State>(path)?;
-        let (writes, mut results) = (codec::encode::<U::State>(&mut update)?, Vec::new());
+        let (writes, mut results) = (codec::encode::<U::State>(&mut update)?, Default::default());
         merge::apply(&mut state, &mut update, Some(&mut results))?;
         self.write(Record::Edit { path: path.clone(), writes, results })
     }

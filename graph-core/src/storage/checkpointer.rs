@@ -143,6 +143,8 @@ pub struct Append {
     pub after: Head,
     /// The writer.
     pub fence: Fence,
+    /// When it was sent, by this process's clock. A store that is elsewhere uses its own.
+    pub sent: Timestamp,
     /// The entry.
     pub body: Vec<u8>,
     /// Whether a load can start at this entry. The first always is one.
@@ -151,11 +153,16 @@ pub struct Append {
     pub metadata: Option<Metadata>,
     /// Uses up the inbox messages up to the one with this id.
     pub consume: Option<i64>,
+    /// The graph's shape, to put in the [`Table`] under its name, in the space [`SHAPES`](Self::SHAPES).
+    pub shape: Option<Vec<u8>>,
     /// Whether the writer keeps the thread.
     pub then: Then,
 }
 
 impl Append {
+    /// The space of the keyed table that holds graphs' shapes.
+    pub const SHAPES: &str = "rows/throughline.shapes";
+
     /// The head once this append is applied.
     pub fn head(&self) -> Head {
         Head { sequence: self.after.sequence + 1, fence: self.fence }

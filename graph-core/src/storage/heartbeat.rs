@@ -59,7 +59,9 @@ impl Alerts {
 
     /// `until` counts from when the request was sent, so it is never later than the store's own expiry.
     pub(crate) fn extend_lease(&self, until: Timestamp) {
-        self.leased_until.fetch_max(until.as_millis(), Ordering::Relaxed);
+        if self.leased_until.load(Ordering::Relaxed) < until.as_millis() {
+            self.leased_until.fetch_max(until.as_millis(), Ordering::Relaxed);
+        }
     }
 
     pub(crate) fn raise(&self, flag: impl FnOnce(&Self) -> &AtomicBool) {

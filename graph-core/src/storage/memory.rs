@@ -130,13 +130,15 @@ impl Checkpointer for Memory {
     }
 
     async fn append(&self, append: &Append) -> Result<(), StoreError> {
-        let (rows, now) = (&mut self.0.lock().rows, Timestamp::now());
+        let (Threads { rows, table, .. }, now) = (&mut *self.0.lock(), append.sent);
         let row = match append.after.is_new() {
             true => rows.entry(append.thread.clone()).or_insert_with(|| Row::new(append.graph.clone(), now)),
             false => rows.get_mut(&append.thread).ok_or(StoreError::Refused)?,
         };
         let (head, sequence) = (row.head(), append.head().sequence);
-        if (head != append.after && !row.log.is_empty()) || (row.is_held(now) && head.fence != append.fence) {
+        if (head != append.after && !row.log.is_empty())
+            || (head.fence != append.fence && row.is_held(Timestamp::now()))
+        {
             let repeated = row.log.get(&sequence).is_some_and(|entry| entry.fence == append.fence);
             return if repeated { Ok(()) } else { Err(StoreError::Refused) };
         }
@@ -146,6 +148,9 @@ impl Checkpointer for Memory {
         row.updated_at = now;
         if let Some(metadata) = &append.metadata {
             row.metadata = metadata.clone();
+        }
+        if let Some(shape) = &append.shape {
+            table.entry(Append::SHAPES.into()).or_default().insert(append.graph.to_string(), shape.clone());
         }
         (row.status, row.lease_until, row.wake_at) = match append.then {
             Then::Hold(lease) => (Status::Running, expiry(now, lease), None),

@@ -136,15 +136,14 @@ impl Storage {
                 Err(transient @ StoreError::Transient(_)) => transient,
                 Err(error) => return Err(error.into()),
             };
-            let (since, delays) = patience.get_or_insert_with(|| {
+            // Boxed, so that the usual call's future stays small.
+            let (since, delays) = &mut **patience.get_or_insert_with(|| {
                 let delays = ExponentialBuilder::new().with_min_delay(Duration::from_millis(5)).with_jitter();
-                (
-                    tokio::time::Instant::now(),
-                    delays.with_max_delay(Duration::from_millis(500)).without_max_times().build(),
-                )
+                let delays = delays.with_max_delay(Duration::from_millis(500)).without_max_times().build();
+                Box::new((tokio::time::Instant::now(), delays))
             });
             match delays.next().filter(|_| since.elapsed() < PATIENCE) {
-                Some(delay) => tokio::time::sleep(delay).await,
+                Some(delay) => Box::pin(tokio::time::sleep(delay)).await,
                 None => return Err(cause.into()),
             }
         }

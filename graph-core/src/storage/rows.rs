@@ -167,7 +167,7 @@ impl<T: Storable> Rows<T> {
         check_name("the name of a space", &self.space.name[SPACES.len()..])
     }
 
-    fn seal(&self, key: &str, json: &Json) -> Result<Vec<u8>, Error> {
+    pub(crate) fn seal(&self, key: &str, json: &Json) -> Result<Vec<u8>, Error> {
         let mut page = Page::holding(json);
         // No two writes have the same bytes, so a writer can tell its own, and a value that came back is not mistaken
         // for one that never left.

@@ -133,7 +133,7 @@ impl Notes {
             Record::Doubt { origin, problem, .. } => fail(Some(place(origin)), problem),
             Record::Task { path, result, .. } => {
                 let node = |node| image.frame(path).map(|frame| qualified(&frame.subgraph, node));
-                match &result.handled {
+                match result.handled.as_deref() {
                     Some(Cause::Failed { node: name, error }) => fail(node(name), error),
                     Some(Cause::TimedOut { node: name }) => fail(node(name), "it timed out"),
                     _ => {}

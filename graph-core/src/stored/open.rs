@@ -130,8 +130,13 @@ impl StoredThread {
     }
 
     pub(crate) fn journal(&self, opened: Opened, durability: Durability) -> Result<Journal, Error> {
-        let ledger =
-            Ledger { storage: self.storage()?.clone(), thread: self.id.clone(), fence: Fence::random(), durability };
+        let ledger = Ledger {
+            storage: self.storage()?.clone(),
+            thread: self.id.clone(),
+            fence: Fence::random(),
+            durability,
+            alerts: Default::default(),
+        };
         Ok(Journal::new(opened.book, opened.head, Some(ledger)))
     }
 

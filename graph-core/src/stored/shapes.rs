@@ -1,6 +1,9 @@
 //! Graphs' shapes, kept beside their threads so that they can be drawn without their code.
 
+use std::sync::atomic::Ordering;
+
 use crate::error::error;
+use crate::json::Json;
 use crate::{Error, Graph, Rows, Shape, State, Storage};
 
 impl Storage {
@@ -33,16 +36,16 @@ impl<S: State> Graph<S> {
         }
     }
 
-    /// It is awaited and not spawned, since the process may end with its run. No run fails for want of a drawing.
-    pub(crate) async fn save_shape_once(&self) {
-        let save = async || {
-            if let Err(error) = self.save_shape().await {
-                tracing::warn!(%error, graph = self.shape().name.as_str(), "could not store a graph's shape");
-            }
-        };
-        if !self.shape_saved.initialized() {
-            // Boxed, so that every later run's future is no larger for it.
-            Box::pin(self.shape_saved.get_or_init(save)).await;
-        }
+    /// The shape as a row, unless a run in this process has taken it to the store already. No run fails for want of
+    /// a drawing.
+    pub(crate) fn unsaved_shape(&self) -> Option<Vec<u8>> {
+        let unsaved = || !self.shape_saved.load(Ordering::Relaxed) && !self.shape_saved.swap(true, Ordering::Relaxed);
+        let seal = |storage: &Storage| storage.shape_rows().seal(&self.plan.name, &Json::encode(self.shape())?);
+        let sealed: Result<_, Error> = self.storage.as_ref().filter(|_| unsaved()).map(seal)?;
+        sealed
+            .inspect_err(
+                |error| tracing::warn!(%error, graph = self.plan.name.as_str(), "could not store a graph's shape"),
+            )
+            .ok()
     }
 }

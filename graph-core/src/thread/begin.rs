@@ -1,6 +1,8 @@
 //! From a request to a claimed thread. It is loaded and checked, and then claimed on that head, in the same commit as
 //! the input or the decision.
 
+use std::sync::atomic::Ordering;
+
 use super::Thread;
 use super::call::Options;
 use crate::error::error;
@@ -146,19 +148,34 @@ impl<S: State> Thread<S> {
         self.claim(opened, machine, options, sink).await
     }
 
+    /// A graph's first claim in a process stores its shape too, which saves a commit and outlives a short process.
     pub(super) async fn claim(
+        &self,
+        mut opened: Opened,
+        machine: Machine<S>,
+        options: Options,
+        sink: Option<Sink>,
+    ) -> Result<Begun<S>, Error> {
+        let is_first = self.graph.unsaved_shape().map(|shape| opened.book.enclose(shape)).is_some();
+        let begun = self.take(opened, machine, options, sink).await;
+        if is_first && begun.is_err() {
+            self.graph.shape_saved.store(false, Ordering::Relaxed);
+        }
+        begun
+    }
+
+    async fn take(
         &self,
         mut opened: Opened,
         mut machine: Machine<S>,
         options: Options,
         sink: Option<Sink>,
     ) -> Result<Begun<S>, Error> {
-        machine.take_records().try_for_each(|record| opened.book.write(record))?;
+        machine.write_to(&mut opened.book)?;
         if !options.metadata.is_empty() {
             check_metadata(&opened.book.image().metadata, &options.metadata)?;
             opened.book.write(Record::Metadata(options.metadata))?;
         }
-        self.graph.save_shape_once().await;
         if let Some(mut ticket) = options.ticket {
             (ticket.entry, ticket.closed) = (Some(opened.head.sequence + 1), None);
             ticket.step_limit = ticket.step_limit.map(|steps| steps.saturating_add(machine.taken));

@@ -154,7 +154,7 @@ impl<S: State> Thread<S> {
         }
         let mut machine = Machine::restore(self.graph.plan.clone(), &mut opened.book, Path::ROOT)?;
         machine.edit_as(node, update)?;
-        machine.take_records().try_for_each(|record| opened.book.write(record))?;
+        machine.write_to(&mut opened.book)?;
         self.settle(opened, None).await
     }
 
@@ -186,7 +186,7 @@ impl<S: State> Thread<S> {
             Next::Run if opened.book.image().has_runnable_task() => Halt::Stopped,
             Next::Run | Next::Wait => Halt::Waiting,
         });
-        machine.take_records().try_for_each(|record| opened.book.write(record))?;
+        machine.write_to(&mut opened.book)?;
         Ok(move |image: &Image| ended.unwrap_or_else(|| end_for(image, &halt)))
     }
 }

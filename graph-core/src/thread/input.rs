@@ -5,7 +5,7 @@ use super::handle::Polling;
 use super::{Begun, IfBusy, Options, Thread};
 use crate::error::error;
 use crate::events::Sink;
-use crate::log::{Cancel, Image, Mail, Path, Queued, Record, Start, Write};
+use crate::log::{Cancel, Image, Mail, Path, Queued, Record, Start, Writes};
 use crate::machine::{Machine, NewerVersion, check_graph};
 use crate::state::codec;
 use crate::storage::{Head, busy};
@@ -39,13 +39,16 @@ impl<S: State> Thread<S> {
         cancelled: &mut Option<u64>,
     ) -> Result<Begun<S>, Error> {
         let deadline = options.deadline.map(|within| Timestamp::now().after(within));
-        let Some(opened) = self.open_if_exists().await? else {
-            let (plan, (mut state, update)) = (self.graph.plan.clone(), Machine::first_state(input)?);
-            let mut opened = Opened::fresh(Image::new(Machine::first_frame(&plan, &mut state, &[])?), Head::default());
-            opened.book.write(self.run_record(options.key.take(), (0, 0), Vec::new()))?;
-            let mut machine = Machine::new(plan, Path::ROOT, state, 0, true);
-            machine.start(update, deadline, Timestamp::now)?;
-            return self.claim(opened, machine, options, sink).await;
+        // A whole state is for a new thread, so the store is asked for an old one only if it refuses that.
+        let (input, opened) = match input {
+            Input::State(_) => match self.create(input, deadline, options.clone(), sink.clone()).await {
+                Err(error) if error.kind() == ErrorKind::Busy => (None, self.open_if_exists().await?.ok_or(error)?),
+                begun => return begun,
+            },
+            Input::Update(update) => match self.open_if_exists().await? {
+                Some(opened) => (Some(update), opened),
+                None => return self.create(Input::Update(update), deadline, options, sink).await,
+            },
         };
         let opened = self.take_mail(opened).await?;
         let image = opened.book.image();
@@ -53,7 +56,7 @@ impl<S: State> Thread<S> {
         if let Some(key) = options.key.take_if(|key| image.has_key(key)) {
             return Ok(Begun::Elsewhere { key, duplicate: true });
         }
-        let Input::Update(mut update) = input else {
+        let Some(mut update) = input else {
             return Err(error!(
                 ThreadExists,
                 "it exists already, so pass an update: a whole state would discard its own"
@@ -119,6 +122,21 @@ impl<S: State> Thread<S> {
         self.claim(opened, machine, options, sink).await
     }
 
+    async fn create(
+        &self,
+        input: Input<S>,
+        deadline: Option<Timestamp>,
+        mut options: Options,
+        sink: Option<Sink>,
+    ) -> Result<Begun<S>, Error> {
+        let (plan, (mut state, update)) = (self.graph.plan.clone(), Machine::first_state(input)?);
+        let mut opened = Opened::fresh(Image::new(Machine::first_frame(&plan, &mut state, &[])?), Head::default());
+        opened.book.write(self.run_record(options.key.take(), (0, 0), Writes::new()))?;
+        let mut machine = Machine::new(plan, Path::ROOT, state, 0, true);
+        machine.start(update, deadline, Timestamp::now)?;
+        self.claim(opened, machine, options, sink).await
+    }
+
     /// Takes one step towards ending the run. A graph that routes cancels gets to finish its cleaning up.
     async fn interrupt(&self, opened: &Opened, cancelled: &mut Option<u64>) -> Result<(), Error> {
         let image = opened.book.image();
@@ -136,7 +154,7 @@ impl<S: State> Thread<S> {
         if opened.held { Ok(()) } else { self.attend().await.map(drop) }
     }
 
-    fn run_record(&self, key: Option<String>, (after, base): (u64, u64), reset: Vec<Write>) -> Record {
+    fn run_record(&self, key: Option<String>, (after, base): (u64, u64), reset: Writes) -> Record {
         Record::Run(Start { key, after, base, reset, routes_cancel: self.graph.plan.rules.on_cancel.is_some() })
     }
 

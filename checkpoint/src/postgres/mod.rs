@@ -1,6 +1,7 @@
 //! Threads in Postgres.
 
-use std::collections::HashSet;
+mod append;
+
 use std::time::Duration;
 
 use sqlx::error::DatabaseError;
@@ -11,8 +12,8 @@ use throughline_core::{Error, ErrorKind, Name};
 
 use crate::SqlStore;
 use crate::open::IfMissing;
-use crate::sql::dialect::{Columns, Dialect, Locks, SCHEMA_VERSION, check_version};
-use crate::sql::statements::{Tables, held};
+use crate::sql::dialect::{Dialect, Locks, SCHEMA_VERSION, check_version};
+use crate::sql::statements::Tables;
 
 /// Keeps threads in Postgres. It holds no transaction or lock across a node, so it works through a transaction pooler.
 ///
@@ -77,6 +78,10 @@ impl Postgres {
         };
         check_version(version, "the Postgres database")?;
         let uncached = writer.cached_statements_size() == 0;
+        if !uncached && missing == IfMissing::Create {
+            // A role or a standby that can only read fails here, and is still of use.
+            _ = sqlx::Postgres::warm(&mut writer, &tables).await;
+        }
         Ok(Self::new(pool, tables, writer, uncached))
     }
 }
@@ -116,6 +121,12 @@ async fn prepare_tables(
     }
     if !has_tables {
         raw_sql(AssertSqlSafe(create_tables(&tables))).execute(&mut *transaction).await?;
+        // The default compression takes longer than a large entry's commit does.
+        let lz4 = "SELECT FROM pg_settings WHERE name = 'default_toast_compression' AND 'lz4' = ANY (enumvals)";
+        if query(lz4).fetch_optional(&mut *transaction).await?.is_some() {
+            let compress = format!("ALTER TABLE {} ALTER body SET COMPRESSION lz4", tables.log);
+            raw_sql(AssertSqlSafe(compress)).execute(&mut *transaction).await?;
+        }
     }
     let version = format!("SELECT coalesce(max(version), 0) FROM {}", tables.schema);
     let version = query_scalar(AssertSqlSafe(version)).fetch_one(&mut *transaction).await?;
@@ -124,7 +135,7 @@ async fn prepare_tables(
 
 /// The spare room in `threads` lets a step rewrite its row in place, touching no index. Each run leaves
 /// dead index entries that a poll must step over, hence the frequent vacuums.
-fn create_tables(Tables { threads, log, inbox, keyed, schema }: &Tables) -> String {
+fn create_tables(Tables { threads, log, inbox, keyed, schema, .. }: &Tables) -> String {
     format!(
         r#"CREATE TABLE {schema} (version bigint NOT NULL);
         INSERT INTO {schema} VALUES ({SCHEMA_VERSION});
@@ -155,70 +166,6 @@ fn create_tables(Tables { threads, log, inbox, keyed, schema }: &Tables) -> Stri
         );
         CREATE INDEX ON {inbox} (thread) WHERE body IS NOT NULL;
         CREATE TABLE {keyed} (space text COLLATE "C", key text COLLATE "C", value bytea NOT NULL, PRIMARY KEY (space, key))"#
-    )
-}
-
-/// The statement for a batch, with only the parts that it needs, since Postgres sets up each part on every run.
-fn append_statement(Tables { threads, log, inbox, .. }: &Tables, rows: &[Columns<'_>], locks: Locks) -> String {
-    let (now, held) = (sqlx::Postgres::NOW, held::<sqlx::Postgres>());
-    let types = ["text", "text", "int8", "int8", "int8", "bool", "text", "int8", "int8", "text", "int8", "bytea"];
-    let parameters =
-        |cast: fn(usize, &str) -> String| (1..).zip(types).map(|(n, ty)| cast(n, ty)).collect::<Vec<_>>().join(", ");
-    let source = match rows {
-        [_] => format!("SELECT {}", parameters(|n, ty| format!("${n}::{ty}"))),
-        // The subqueries hide the arrays' lengths, or the planner would plan each batch afresh.
-        _ => format!("SELECT * FROM unnest({})", parameters(|n, ty| format!("(SELECT ${n}::{ty}[])"))),
-    };
-    let inline = if rows.len() == 1 { "NOT MATERIALIZED" } else { "" };
-    let mut parts = vec![format!(
-        "a (thread, graph, sequence, after_fence, fence, snapshot, status, lease, wake_at, metadata, consume, body)
-         AS {inline} ({source})"
-    )];
-    let mut written = Vec::new();
-    if rows.iter().any(|row| row.after_fence == 0) {
-        written.push("SELECT * FROM made");
-        parts.push(format!(
-            "made AS (
-                INSERT INTO {threads} (id, graph, head, base, fence, lease_until, status, wake_at, metadata, created_at, updated_at)
-                SELECT thread, graph, sequence, sequence, fence, {now} + lease, status, wake_at, coalesce(metadata, '{{}}'), {now}, {now}
-                FROM a WHERE after_fence = 0 ON CONFLICT DO NOTHING RETURNING number, id, head, fence)"
-        ));
-    }
-    let consumes = rows.iter().any(|row| row.consume.is_some());
-    let letters = |thread: &str| format!("i.thread = {thread} AND i.body IS NOT NULL AND i.id <= a.consume");
-    if rows.iter().any(|row| row.after_fence != 0) {
-        let count = format!("t.mail - (SELECT count(*) FROM {inbox} i WHERE {})", letters("t.number"));
-        let mail = if consumes { &count } else { "t.mail" };
-        let indexed = if rows.len() == 1 { "" } else { "AND t.id = ANY ((SELECT $1)::text[])" };
-        // Set inside the statement, so that it ends with it and holds through a pooler.
-        let impatient = "AND (SELECT set_config('lock_timeout', '50ms', true)) IS NOT NULL";
-        let impatient = if locks == Locks::GiveWay { impatient } else { "" };
-        written.push("SELECT * FROM moved");
-        parts.push(format!(
-            "moved AS (
-                UPDATE {threads} t SET head = a.sequence, base = CASE WHEN a.snapshot THEN a.sequence ELSE t.base END,
-                    fence = a.fence, lease_until = {now} + a.lease, status = a.status, mail = {mail},
-                    wake_at = CASE WHEN {mail} > 0 THEN 0 ELSE a.wake_at END,
-                    metadata = coalesce(a.metadata, t.metadata), updated_at = {now}
-                FROM a WHERE t.id = a.thread {indexed} AND t.head = a.sequence - 1 AND t.fence = a.after_fence
-                    AND (t.fence = a.fence OR NOT {held}) {impatient}
-                RETURNING t.number, t.id, t.head, t.fence)"
-        ));
-    }
-    let applied = format!(
-        "({}) w JOIN a ON (a.thread, a.sequence, a.fence) = (w.id, w.head, w.fence)",
-        written.join(" UNION ALL ")
-    );
-    if consumes {
-        let letters = letters("w.number");
-        parts.push(format!("dropped AS (DELETE FROM {inbox} i USING {applied} WHERE {letters} AND i.key IS NULL)"));
-        parts.push(format!(
-            "kept AS (UPDATE {inbox} i SET body = NULL FROM {applied} WHERE {letters} AND i.key IS NOT NULL)"
-        ));
-    }
-    format!(
-        "WITH {} INSERT INTO {log} SELECT w.number, a.sequence, a.fence, a.snapshot, a.body FROM {applied} RETURNING fence, sequence",
-        parts.join(", ")
     )
 }
 
@@ -265,19 +212,11 @@ impl Dialect for sqlx::Postgres {
         batch: &[Append],
         locks: Locks,
     ) -> sqlx::Result<Vec<bool>> {
-        let rows: Vec<_> = batch.iter().map(Columns::from).collect();
-        let mut statement = query_as(AssertSqlSafe(append_statement(tables, &rows, locks)));
-        macro_rules! bind {
-            ($($column:ident),+) => {$(
-                statement = match rows.as_slice() {
-                    [row] => statement.bind(&row.$column),
-                    rows => statement.bind(rows.iter().map(|row| &row.$column).collect::<Vec<_>>()),
-                };
-            )+};
-        }
-        bind!(thread, graph, sequence, after_fence, fence, snapshot, status, lease, wake_at, metadata, consume, body);
-        let applied: HashSet<(i64, i64)> = statement.fetch_all(connection).await?.into_iter().collect();
-        Ok(rows.iter().map(|row| applied.contains(&(row.fence, row.sequence))).collect())
+        append::write(connection, tables, batch, locks).await
+    }
+
+    async fn warm(connection: &mut PgConnection, tables: &Tables) -> sqlx::Result<()> {
+        append::warm(connection, tables).await
     }
 
     async fn renew(

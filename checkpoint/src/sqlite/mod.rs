@@ -1,5 +1,7 @@
 //! Threads in a SQLite file.
 
+mod append;
+
 use std::path::Path;
 use std::time::Duration;
 
@@ -14,16 +16,17 @@ use throughline_core::{Error, ErrorKind, Name};
 
 use crate::SqlStore;
 use crate::open::IfMissing;
-use crate::sql::dialect::{Columns, Dialect, Locks, SCHEMA_VERSION, check_version};
-use crate::sql::statements::{Tables, held};
+use crate::sql::dialect::{Dialect, Locks, SCHEMA_VERSION, check_version};
+use crate::sql::statements::Tables;
 
 /// Keeps threads in a SQLite file, in WAL mode with `synchronous=FULL`. Processes on one machine can share it.
 pub type Sqlite = SqlStore<sqlx::Sqlite>;
 
 /// How long to wait for another process's write.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
-/// The code of `RAISE(ABORT)` in a trigger.
-const SQLITE_CONSTRAINT_TRIGGER: &str = "1811";
+/// The write-ahead log starts over after this many pages. Syncing a file that has grown takes twice as long as syncing
+/// one that is overwritten, and each first connection starts with an empty log.
+const WAL_PAGES: u32 = 128;
 
 /// A log row's id is its thread's number times 2^32 plus its sequence. That keeps a thread's entries together and needs
 /// no index, so a step dirties two pages. Threads are kept in the order of their ids, so a listing reads few.
@@ -117,10 +120,11 @@ impl Sqlite {
         if !matches!(found, Contents::Ours(_)) {
             create_tables(&pool).await.map_err(failed)?;
         }
-        let writer = sqlx::Sqlite::writer(&pool).await.map_err(failed)?;
+        let (mut writer, tables) = (sqlx::Sqlite::writer(&pool).await.map_err(failed)?, Tables::new(""));
+        sqlx::Sqlite::warm(&mut writer, &tables).await.map_err(failed)?;
         // Detaching the writer may have emptied the pool, and the first load should not pay for that.
         pool.acquire().await.map_err(failed)?;
-        Ok(Self::new(pool, Tables::new(""), writer, false))
+        Ok(Self::new(pool, tables, writer, false))
     }
 }
 
@@ -169,40 +173,6 @@ fn cannot_open(name: &str, cause: sqlx::Error) -> Error {
     Error::new(ErrorKind::Storage, format!("cannot open {name}")).caused_by(cause)
 }
 
-/// A view whose trigger turns one inserted row into one append, so that a batch is one statement. Both are temporary:
-/// they belong to the connection, and are no part of the file's format.
-fn append_view() -> String {
-    let (now, held) = (sqlx::Sqlite::NOW, held::<sqlx::Sqlite>());
-    let number = "(SELECT number FROM throughline_threads WHERE id = NEW.thread)";
-    let consumed = format!("thread = {number} AND body IS NOT NULL AND id <= NEW.consume");
-    // A trigger's body does not make SQLite reload a schema that was read before the tables existed. The SELECT does.
-    format!(
-        "SELECT 1 FROM throughline_threads WHERE FALSE;
-         CREATE TEMP VIEW IF NOT EXISTS throughline_append
-             (thread, graph, sequence, after_fence, fence, snapshot, status, lease, wake_at, metadata, consume, body)
-             AS SELECT 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12;
-         CREATE TEMP TRIGGER IF NOT EXISTS throughline_append INSTEAD OF INSERT ON throughline_append BEGIN
-             INSERT INTO throughline_threads (id, number, graph, head, base, fence, status, created_at, updated_at)
-                 SELECT NEW.thread, (SELECT coalesce(max(number), 0) + 1 FROM throughline_threads), NEW.graph,
-                     NEW.sequence - 1, NEW.sequence, 0, NEW.status, {now}, {now}
-                 WHERE NEW.after_fence = 0 ON CONFLICT DO NOTHING;
-             UPDATE throughline_threads
-                 SET head = NEW.sequence, base = iif(NEW.snapshot, NEW.sequence, base), fence = NEW.fence,
-                     lease_until = {now} + NEW.lease, updated_at = {now}, metadata = coalesce(NEW.metadata, metadata)
-                 WHERE id = NEW.thread AND head = NEW.sequence - 1 AND fence = NEW.after_fence
-                     AND (fence = NEW.fence OR NOT {held});
-             SELECT RAISE(ABORT, 'refused') WHERE changes() = 0;
-             INSERT INTO throughline_log VALUES ({number} * 4294967296 + NEW.sequence, NEW.fence, NEW.snapshot, NEW.body);
-             UPDATE throughline_threads SET mail = mail - (SELECT count(*) FROM throughline_inbox WHERE {consumed})
-                 WHERE NEW.consume IS NOT NULL AND id = NEW.thread;
-             DELETE FROM throughline_inbox WHERE NEW.consume IS NOT NULL AND key IS NULL AND {consumed};
-             UPDATE throughline_inbox SET body = NULL WHERE NEW.consume IS NOT NULL AND {consumed};
-             UPDATE throughline_threads SET status = NEW.status, wake_at = iif(mail > 0, 0, NEW.wake_at)
-                 WHERE id = NEW.thread AND (status <> NEW.status OR wake_at IS NOT iif(mail > 0, 0, NEW.wake_at));
-         END"
-    )
-}
-
 impl Dialect for sqlx::Sqlite {
     const NOW: &str = "CAST(round(unixepoch('subsec') * 1000) AS INTEGER)";
     const FIND: &str = "instr";
@@ -225,8 +195,11 @@ impl Dialect for sqlx::Sqlite {
     async fn writer(pool: &SqlitePool) -> sqlx::Result<SqliteConnection> {
         let mut connection = pool.acquire().await?.detach();
         let timeout = BUSY_TIMEOUT.as_millis();
-        let pragmas = format!("PRAGMA synchronous = FULL; PRAGMA busy_timeout = {timeout}; PRAGMA temp_store = MEMORY");
-        raw_sql(AssertSqlSafe(format!("{pragmas}; {}", append_view()))).execute(&mut connection).await?;
+        let pragmas = format!(
+            "PRAGMA synchronous = FULL; PRAGMA busy_timeout = {timeout}; PRAGMA temp_store = MEMORY;
+             PRAGMA wal_autocheckpoint = {WAL_PAGES}"
+        );
+        raw_sql(AssertSqlSafe(format!("{pragmas}; {}", append::views()))).execute(&mut connection).await?;
         Ok(connection)
     }
 
@@ -237,32 +210,21 @@ impl Dialect for sqlx::Sqlite {
     async fn begin_step(pool: &SqlitePool) -> sqlx::Result<sqlx::SqliteTransaction<'static>> {
         // A transaction that read first could not wait for the write lock later.
         let mut transaction = pool.begin_with("BEGIN IMMEDIATE").await?;
-        raw_sql(AssertSqlSafe(append_view())).execute(&mut *transaction).await?;
+        raw_sql(AssertSqlSafe(append::views())).execute(&mut *transaction).await?;
         Ok(transaction)
     }
 
     async fn write(
         connection: &mut SqliteConnection,
-        _: &Tables,
+        tables: &Tables,
         batch: &[Append],
         _: Locks,
     ) -> sqlx::Result<Vec<bool>> {
-        let rows = vec!["(?,?,?,?,?,?,?,?,?,?,?,?)"; batch.len()].join(",");
-        let mut statement = query(AssertSqlSafe(format!("INSERT INTO throughline_append VALUES {rows}")));
-        for row in batch.iter().map(Columns::from) {
-            statement = statement.bind(row.thread).bind(row.graph).bind(row.sequence).bind(row.after_fence);
-            statement = statement.bind(row.fence).bind(row.snapshot).bind(row.status).bind(row.lease);
-            statement = statement.bind(row.wake_at).bind(row.metadata).bind(row.consume).bind(row.body);
-        }
-        match statement.execute(connection).await {
-            Ok(_) => Ok(vec![true; batch.len()]),
-            Err(sqlx::Error::Database(error))
-                if batch.len() == 1 && error.code().as_deref() == Some(SQLITE_CONSTRAINT_TRIGGER) =>
-            {
-                Ok(vec![false])
-            }
-            Err(error) => Err(error),
-        }
+        append::write(connection, tables, batch).await
+    }
+
+    async fn warm(connection: &mut SqliteConnection, tables: &Tables) -> sqlx::Result<()> {
+        append::warm(connection, tables).await
     }
 
     async fn renew(
