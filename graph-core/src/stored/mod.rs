@@ -18,6 +18,7 @@ pub use activity::{Activity, CallKind, CallMade, DecisionMade, Failure, Ruling};
 pub(crate) use cache::Cache;
 pub use checkpoint::{Checkpoint, CheckpointId, CheckpointKind, Parent};
 pub(crate) use fold::{Fold, Known, Present};
+use futures_util::TryFutureExt;
 use futures_util::future::BoxFuture;
 pub use history::{History, Past, PastState};
 pub(crate) use open::{Opened, Segment, unknown};
@@ -157,9 +158,12 @@ impl StoredThread {
             .ok_or_else(|| error!(NoCheckpointer, "the graph needs `with_checkpointer` to have threads"))
     }
 
-    /// Puts this thread's id on the error.
-    pub(crate) async fn named<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
-        work.await.map_err(|error| if error.thread().is_some() { error } else { error.in_thread(&self.id) })
+    /// Puts this thread's id on the error. As an `async fn`, it would hold `work` twice.
+    pub(crate) fn named<T>(
+        &self,
+        work: impl Future<Output = Result<T, Error>>,
+    ) -> impl Future<Output = Result<T, Error>> {
+        work.map_err(|error| if error.thread().is_some() { error } else { error.in_thread(&self.id) })
     }
 }
 

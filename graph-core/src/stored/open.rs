@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
+
 use super::{Known, Present, StoredThread};
 use crate::error::error;
 use crate::log::{Book, Demand, End, Image, Page, Record, cost_after, replay};
@@ -80,11 +82,13 @@ impl StoredThread {
     }
 
     /// The segment that ends at `until` or at the head, or `None` if it has been pruned.
-    pub(crate) async fn segment(&self, until: Option<u64>) -> Result<Option<Segment>, Error> {
-        let Loaded { head, entries, .. } = self.load(until).await?.ok_or_else(unknown)?;
-        let last = until.map_or(head.sequence, |until| until.min(head.sequence));
-        let pruned = entries.is_empty() && last < head.sequence;
-        Ok(Some(Segment { pages: self.pages(entries)?, last }).filter(|_| !pruned))
+    pub(crate) fn segment(&self, until: Option<u64>) -> BoxFuture<'_, Result<Option<Segment>, Error>> {
+        Box::pin(async move {
+            let Loaded { head, entries, .. } = self.load(until).await?.ok_or_else(unknown)?;
+            let last = until.map_or(head.sequence, |until| until.min(head.sequence));
+            let pruned = entries.is_empty() && last < head.sequence;
+            Ok(Some(Segment { pages: self.pages(entries)?, last }).filter(|_| !pruned))
+        })
     }
 
     /// Goes back through the log, one segment at a time from `until`, for as long as `visit` returns true.
@@ -102,14 +106,16 @@ impl StoredThread {
         Ok(())
     }
 
-    pub(crate) async fn open_if_exists(&self) -> Result<Option<Opened>, Error> {
-        if self.storage()?.cache.is_some() {
-            return Ok(self.present().await?.map(Opened::from));
-        }
-        let Some(Loaded { head, held, has_mail, entries }) = self.load(None).await? else { return Ok(None) };
-        let pages = self.pages(entries)?;
-        let book = Book::loaded(replay::image(&pages, head.sequence)?, cost_after(0, &pages));
-        Ok(Some(Opened { book, head, held, has_mail }))
+    pub(crate) fn open_if_exists(&self) -> BoxFuture<'_, Result<Option<Opened>, Error>> {
+        Box::pin(async move {
+            if self.storage()?.cache.is_some() {
+                return Ok(self.present().await?.map(Opened::from));
+            }
+            let Some(Loaded { head, held, has_mail, entries }) = self.load(None).await? else { return Ok(None) };
+            let pages = self.pages(entries)?;
+            let book = Book::loaded(replay::image(&pages, head.sequence)?, cost_after(0, &pages));
+            Ok(Some(Opened { book, head, held, has_mail }))
+        })
     }
 
     pub(crate) async fn open(&self) -> Result<Opened, Error> {
@@ -121,12 +127,14 @@ impl StoredThread {
     }
 
     /// Moves the inbox of a thread that nobody holds into its book. It is consumed only if the book is committed.
-    pub(crate) async fn take_mail(&self, mut opened: Opened) -> Result<Opened, Error> {
-        if opened.has_mail && !opened.held {
-            let letters = self.storage()?.letters(&self.id).await?;
-            opened.take_idle(|book| book.take_letters(letters))?;
-        }
-        Ok(opened)
+    pub(crate) fn take_mail(&self, mut opened: Opened) -> BoxFuture<'_, Result<Opened, Error>> {
+        Box::pin(async move {
+            if opened.has_mail && !opened.held {
+                let letters = self.storage()?.letters(&self.id).await?;
+                opened.take_idle(|book| book.take_letters(letters))?;
+            }
+            Ok(opened)
+        })
     }
 
     pub(crate) fn journal(&self, opened: Opened, durability: Durability) -> Result<Journal, Error> {

@@ -96,7 +96,9 @@ impl<S: State> Call<S> {
 
     async fn run(self, sink: Option<Sink>) -> Result<Outcome<S>, Error> {
         let Self { thread, request, options, .. } = self;
-        match thread.begin(request, options, sink).await? {
+        // Boxed, so that a run which waits keeps no room for its beginning.
+        let begun = Box::pin(thread.begin(request, options, sink)).await?;
+        match begun {
             Begun::Claimed(owner) => owner.run().await,
             Begun::Standing(outcome) => Ok(outcome),
             Begun::Elsewhere { key, .. } => thread.follow(key).await,

@@ -53,42 +53,48 @@ impl<S: State> std::fmt::Debug for RunHandle<S> {
 
 impl<S: State> Thread<S> {
     /// Waits for the outcome of the run that has `key`. Meanwhile it does a worker's job for this thread.
-    pub(super) async fn follow(&self, key: String) -> Result<Outcome<S>, Error> {
-        let mut polling = Polling::default();
-        loop {
-            let opened = self.named(self.open()).await?;
-            let image = opened.book.image();
-            let due = image.is_due(Timestamp::now());
-            let forgotten = || error!(Stale, "it no longer remembers the run with this key").in_thread(&self.stored.id);
-            match image.keys.iter().find(|run| key == run.key).map(|run| run.until) {
-                Some(Some(last)) => {
-                    let then = async { self.outcome(&self.segment(Some(last)).await?.ok_or_else(forgotten)?.image()?) };
-                    return self.named(then).await;
+    pub(super) fn follow(&self, key: String) -> BoxFuture<'_, Result<Outcome<S>, Error>> {
+        Box::pin(async move {
+            let mut polling = Polling::default();
+            loop {
+                let opened = self.named(self.open()).await?;
+                let image = opened.book.image();
+                let due = image.is_due(Timestamp::now());
+                let forgotten =
+                    || error!(Stale, "it no longer remembers the run with this key").in_thread(&self.stored.id);
+                match image.keys.iter().find(|run| key == run.key).map(|run| run.until) {
+                    Some(Some(last)) => {
+                        let then =
+                            async { self.outcome(&self.segment(Some(last)).await?.ok_or_else(forgotten)?.image()?) };
+                        return self.named(then).await;
+                    }
+                    Some(None) if !due || image.is_finished() => {
+                        return self.named(async { self.outcome(image) }).await;
+                    }
+                    None if image.is_blocked() && image.queue[0].key == key => {
+                        return self.named(async { self.outcome(image) }).await;
+                    }
+                    None if !image.has_key(&key) && !opened.has_mail => return Err(forgotten()),
+                    _ => {}
                 }
-                Some(None) if !due || image.is_finished() => {
-                    return self.named(async { self.outcome(image) }).await;
+                if (due || opened.has_mail) && !opened.held && self.attend().await? {
+                    polling = Polling::default();
+                } else {
+                    polling.wait().await;
                 }
-                None if image.is_blocked() && image.queue[0].key == key => {
-                    return self.named(async { self.outcome(image) }).await;
-                }
-                None if !image.has_key(&key) && !opened.has_mail => return Err(forgotten()),
-                _ => {}
             }
-            if (due || opened.has_mail) && !opened.held && self.attend().await? {
-                polling = Polling::default();
-            } else {
-                polling.wait().await;
-            }
-        }
+        })
     }
 
     /// Says whether it ran something. That may be someone else's input, so it goes on if this future is dropped.
-    pub(super) async fn attend(&self) -> Result<bool, Error> {
-        match self.named(self.take_up(&Request::Attend { suspects: true }, Options::default(), None)).await {
-            Ok(Begun::Claimed(owner)) => Ok(tokio::spawn(owner.run().in_current_span()).await.is_ok()),
-            Err(error) if !matches!(error.kind(), ErrorKind::Busy | ErrorKind::Failed) => Err(error),
-            _ => Ok(false),
-        }
+    pub(super) fn attend(&self) -> BoxFuture<'_, Result<bool, Error>> {
+        Box::pin(async move {
+            match self.named(self.take_up(&Request::Attend { suspects: true }, Options::default(), None)).await {
+                Ok(Begun::Claimed(owner)) => Ok(tokio::spawn(owner.run().in_current_span()).await.is_ok()),
+                Err(error) if !matches!(error.kind(), ErrorKind::Busy | ErrorKind::Failed) => Err(error),
+                _ => Ok(false),
+            }
+        })
     }
 }
 
