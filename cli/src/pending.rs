@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use clap::Args;
 use serde::Serialize;
 use serde_json::{Value, json};
-use throughline::{Pause, PauseId, Result, Side, Storage, StoredThread, Timestamp};
+use throughline::{Pause, PauseId, Result, Side, Storage, Timestamp};
 
 use crate::output::Output;
 use crate::selection::{Filter, Selection};
@@ -24,12 +24,11 @@ pub(crate) struct Pending {
 impl Pending {
     pub(crate) async fn run(self, storage: &Storage, out: Output) -> Result<()> {
         let (mut items, limit) = (Vec::new(), self.limit.map_or(usize::MAX, NonZeroUsize::get));
-        let read = async |thread: StoredThread| thread.inspect().await.map(|state| state.pause);
         let take = |thread: String, pause: Option<Pause>| {
             items.extend(pause.iter().flat_map(|pause| Item::all(&thread, pause)));
             Ok(if items.len() < limit { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
         };
-        let failures = Selection::paused(self.filter).each(storage, read, take).await?;
+        let failures = Selection::paused(self.filter).survey(storage, |survey| survey.state.pause, take).await?;
         out.print(&items, || match items.is_empty() {
             true => "Nothing waits for a person.".into(),
             false => Table::new(["THREAD", "ID", "WAITS FOR", "UNTIL", "SHOWN"], items.iter().map(Item::row)).text(),

@@ -7,7 +7,7 @@ use clap::Args;
 use futures_util::{StreamExt, stream};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::Value;
-use throughline::{Error, ErrorKind, Query, Result, Status, Storage, StoredThread};
+use throughline::{Error, ErrorKind, Query, Result, Status, Storage, StoredThread, Survey};
 
 use crate::output::complain;
 use crate::text::counted;
@@ -15,6 +15,8 @@ use crate::text::counted;
 const PAGE: u32 = 1_000;
 /// Enough to keep a store's connections busy.
 const AT_ONCE: usize = 8;
+/// How many threads share a read.
+const BATCH: usize = 64;
 
 #[derive(Args)]
 pub(crate) struct Filter {
@@ -86,6 +88,26 @@ impl Selection {
         &self,
         storage: &Storage,
         work: impl AsyncFn(StoredThread) -> Result<T, Error>,
+        take: impl FnMut(String, T) -> Result<ControlFlow<()>>,
+    ) -> Result<Failures> {
+        self.in_batches(storage, 1, async |ids| vec![work(storage.thread(&ids[0])).await], take).await
+    }
+
+    /// Like [`each`](Self::each), for work that only reads how each thread stands.
+    pub(crate) async fn survey<T>(
+        &self,
+        storage: &Storage,
+        read: impl Fn(Survey) -> T,
+        take: impl FnMut(String, T) -> Result<ControlFlow<()>>,
+    ) -> Result<Failures> {
+        self.in_batches(storage, BATCH, async |ids| storage.survey_each(ids, &read).await, take).await
+    }
+
+    async fn in_batches<T>(
+        &self,
+        storage: &Storage,
+        size: usize,
+        work: impl AsyncFn(&[String]) -> Vec<Result<T, Error>>,
         mut take: impl FnMut(String, T) -> Result<ControlFlow<()>>,
     ) -> Result<Failures> {
         let (mut query, mut failures) = (self.filter.query(self.status).limit(PAGE), 0);
@@ -100,7 +122,8 @@ impl Selection {
             };
             let Some(last) = ids.last() else { return Ok(Failures(failures)) };
             query = query.after(last);
-            let mut results = stream::iter(ids).map(async |id| (work(storage.thread(&id)).await, id)).buffered(AT_ONCE);
+            let batches = stream::iter(ids.chunks(size)).map(async |ids| work(ids).await.into_iter().zip(ids.to_vec()));
+            let mut results = batches.buffered(AT_ONCE).flat_map(stream::iter);
             while let Some((result, id)) = results.next().await {
                 bar.inc(1);
                 match result {

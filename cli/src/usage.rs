@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 
 use clap::{Args, ValueEnum};
 use serde::Serialize;
-use throughline::{Result, Spending, Storage, StoredThread, Usage};
+use throughline::{Result, Spending, Storage, Usage};
 
 use crate::output::Output;
 use crate::selection::Selection;
@@ -62,7 +62,7 @@ impl Report {
             }
             Ok(ControlFlow::Continue(()))
         };
-        let failures = self.selection.each(storage, async |thread: StoredThread| thread.usage().await, add).await?;
+        let failures = self.selection.survey(storage, |survey| survey.state.usage, add).await?;
         let total = Row::new((None, sums.values().copied().sum()));
         let mut sums = Sums { rows: sums.into_iter().map(Row::new).collect(), total };
         sums.rows.sort_by_key(|row| Reverse((row.cost, row.input_tokens.saturating_add(row.output_tokens))));

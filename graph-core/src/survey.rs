@@ -1,15 +1,17 @@
 //! What a service needs of a thread, without its graph's code.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde_json::value::RawValue;
 
 use crate::log::{Book, Mail, Record};
 use crate::run::Halt;
+use crate::storage::Loaded;
 use crate::stored::view::{status, view};
 use crate::stored::{Fold, Known, Present};
 use crate::thread::check_metadata;
-use crate::{Checkpoint, CheckpointId, Error, ErrorKind, Metadata, StoredThread, ThreadState, Ticket};
+use crate::{Checkpoint, CheckpointId, Error, ErrorKind, Metadata, Storage, StoredThread, ThreadState, Ticket};
 
 /// A thread with its [`Ticket`]s, counting the input and metadata that are still in its inbox.
 #[derive(Clone, Debug)]
@@ -39,6 +41,13 @@ impl Survey {
         self.fold.image.tickets.iter().map(|ticket| &**ticket)
     }
 
+    /// The latest entry that is known to be of this ticket's call. A [`tail`](StoredThread::tail) from there sees it end.
+    pub fn last_entry_of(&self, ticket: &Ticket) -> Option<u64> {
+        let closed = self.fold.closed.as_ref().filter(|(key, _)| *key == ticket.key).map(|(_, entry)| *entry);
+        let is_served = self.fold.image.serving.as_ref() == Some(&ticket.key);
+        ticket.entry.max(ticket.entry.and(if is_served { Some(self.entry) } else { closed }))
+    }
+
     /// Its newest checkpoint and the id of the one before, if it was read from before both. If not, its
     /// [`history`](StoredThread::history) tells.
     pub fn checkpoint(&self) -> Option<(&Checkpoint, CheckpointId)> {
@@ -46,11 +55,37 @@ impl Survey {
     }
 }
 
+impl Storage {
+    /// What `read` makes of the [survey](StoredThread::survey) of each thread, in order. Small threads share a read of
+    /// the store, so pass some dozens at a time.
+    pub async fn survey_each<T>(&self, threads: &[String], read: impl Fn(Survey) -> T) -> Vec<Result<T, Error>> {
+        // Each thread's own load tells of any failure.
+        let mut loaded: HashMap<_, _> = self.checkpointer().load_some(threads).await.into_iter().flatten().collect();
+        let mut results: Vec<Result<T, Error>> = Vec::new();
+        for id in threads {
+            results.push(match results.last() {
+                // The next would wait as long for a store that is out of reach.
+                Some(Err(error)) if error.kind() == ErrorKind::Storage => Err(error.clone()),
+                _ => self.thread(id).survey_from(loaded.remove(id)).await.map(&read),
+            });
+        }
+        results
+    }
+}
+
 impl StoredThread {
     /// Reads the thread as it stands, with its tickets.
     pub async fn survey(&self) -> Result<Survey, Error> {
+        self.survey_from(None).await
+    }
+
+    async fn survey_from(&self, loaded: Option<Loaded>) -> Result<Survey, Error> {
         self.named(async {
-            let (mut present, mut signals) = (self.existing().await?, 0);
+            let mut present = match loaded {
+                Some(loaded) => self.present_in(loaded)?,
+                None => self.existing().await?,
+            };
+            let mut signals = 0;
             if present.has_mail {
                 // In this order, a letter that the owner takes meanwhile is in the log.
                 let letters = self.storage()?.letters(&self.id).await?;

@@ -37,7 +37,12 @@ pub(crate) struct Delayed {
 
 impl Delayed {
     pub(crate) fn run(&self) -> Run {
-        Run { thread: self.thread.clone(), ticket: self.ticket.clone(), place: Place::Agenda(self.problem.clone()) }
+        Run {
+            thread: self.thread.clone(),
+            ticket: self.ticket.clone(),
+            place: Place::Agenda(self.problem.clone()),
+            latest: None,
+        }
     }
 }
 

@@ -56,9 +56,13 @@ impl App {
     /// Every wait of the server's is one of these, so that a shutdown ends it.
     pub(crate) async fn sleep(&self, time: Duration) -> Result<(), ApiError> {
         match tokio::time::timeout(time, self.closing.clone().wait_for(|closing| *closing)).await {
-            Ok(_) => Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "the server is shutting down")),
+            Ok(_) => Err(closing()),
             Err(_) => Ok(()),
         }
+    }
+
+    pub(crate) fn check_open(&self) -> Result<(), ApiError> {
+        if *self.closing.borrow() || self.closing.has_changed().is_err() { Err(closing()) } else { Ok(()) }
     }
 
     /// A thread of the engine's and how it stands, if it is the caller's to see.
@@ -67,4 +71,8 @@ impl App {
         let state = thread.survey().await?.state;
         caller.may_see(&state.metadata).then_some((thread, state)).ok_or_else(|| ApiError::not_found("thread", id))
     }
+}
+
+fn closing() -> ApiError {
+    ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "the server is shutting down")
 }

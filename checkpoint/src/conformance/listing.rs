@@ -28,6 +28,9 @@ async fn threads_are_listed_by_status_in_byte_order(stores: &Stores) {
     assert_eq!(stores.ids(Query::new().after("_").limit(2)).await, ["a", "b"]);
     assert_eq!(stores.ids(Query::new().due()).await, ["B", "b"]);
     assert_eq!(stores.ids(Query::new().graph("graph").status(Status::Paused)).await, ["_", "b"]);
+    let mut waking = Query::new();
+    waking.waking = true;
+    assert_eq!(stores.ids(waking).await, ["_", "b"]);
     assert_eq!(stores.ids(Query::new().graph("other")).await, [""; 0]);
     for (status, thread) in [(Status::Running, "a"), (Status::Crashed, "B"), (Status::Done, "é")] {
         let listed = stores.store.list(&Query::new().status(status)).await.unwrap();

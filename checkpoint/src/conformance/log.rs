@@ -8,6 +8,7 @@ pub(super) async fn run(stores: &Stores) {
     entries_read_back_exactly(stores).await;
     a_load_starts_at_a_snapshot(stores).await;
     a_load_goes_on_from_an_entry(stores).await;
+    several_threads_load_as_each_would(stores).await;
     an_append_must_follow_the_head(stores).await;
     a_repeated_append_changes_nothing(stores).await;
     a_deleted_thread_leaves_nothing(stores).await;
@@ -62,6 +63,16 @@ async fn a_load_goes_on_from_an_entry(stores: &Stores) {
     for (thread, seen) in [("log/after", anothers), ("log/after", unwritten), ("log/absent", anyones)] {
         let loaded = stores.rival.load_after(thread, seen, 9).await.unwrap();
         assert!(loaded.is_none(), "nothing follows an entry that is not in the log");
+    }
+}
+
+async fn several_threads_load_as_each_would(stores: &Stores) {
+    let threads = ["log/snapshots", "log/after", "log/large", "log/absent"].map(String::from);
+    stores.create("log/large", HOLD).await.write(&vec![7; 1 << 20], DONE).await.unwrap();
+    for (thread, loaded) in stores.store.load_some(&threads).await.unwrap() {
+        let alone = stores.load(&thread).await;
+        assert!(threads.contains(&thread) && loaded.entries == alone.entries, "{thread} has the same entries");
+        assert_eq!((loaded.head, loaded.held, loaded.has_mail), (alone.head, alone.held, alone.has_mail));
     }
 }
 

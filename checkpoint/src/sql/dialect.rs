@@ -8,6 +8,7 @@ use throughline_core::storage::{Append, Fence, StoreError, Then};
 use throughline_core::{Error, ErrorKind, Metadata, Name, Status};
 
 use super::statements::Tables;
+use super::work::RowWrites;
 
 /// The version of the tables. That of the records inside them is in each entry.
 pub(crate) const SCHEMA_VERSION: i64 = 1;
@@ -39,6 +40,15 @@ pub trait Dialect: Database {
 
     /// The columns that identify a log row, and their values for thread number `$1` and sequence `$2`.
     const ENTRY_KEY: (&str, &str);
+
+    /// A write of up to this many rows of the keyed table queues with the appends. Where a database has one lock for
+    /// all writers, they would otherwise sleep in turn while the others hold it.
+    const QUEUED_ROWS: usize = 0;
+
+    /// Like `write`, for those.
+    fn write_rows(_: &mut Self::Connection, _: &[RowWrites]) -> impl Future<Output = sqlx::Result<Vec<bool>>> + Send {
+        async { Err(sqlx::Error::Configuration("this database queues no rows".into())) }
+    }
 
     fn is_transient(error: &dyn DatabaseError) -> bool;
 

@@ -5,6 +5,7 @@ mod group;
 pub(crate) mod statements;
 mod table;
 mod transaction;
+pub(crate) mod work;
 mod writer;
 
 use std::collections::BTreeMap;
@@ -23,7 +24,11 @@ use self::dialect::{Dialect, bounded, classify};
 use self::group::Group;
 use self::statements::{Statements, Tables};
 pub use self::transaction::Tx;
+use self::work::Work;
 use self::writer::{Session, Writer};
+
+/// A thread with an entry of this many bytes is loaded by itself.
+const SMALL_ENTRY: i64 = 32 << 10;
 
 /// A checkpointer on a SQL database. Make one through the `Sqlite` or `Postgres` alias.
 ///
@@ -32,7 +37,7 @@ use self::writer::{Session, Writer};
 pub struct SqlStore<DB: Dialect> {
     writer: Arc<Writer<DB>>,
     statements: Arc<Statements>,
-    group: Arc<Group<Append, Result<(), StoreError>>>,
+    group: Arc<Group<Work, Result<(), StoreError>>>,
     owns_pool: bool,
 }
 
@@ -120,12 +125,20 @@ where
         Ok(loaded(self.fetch(statement.bind(seen.fence.0)).await?))
     }
 
+    async fn load_some(&self, threads: &[String]) -> Result<Vec<(String, Loaded)>, StoreError> {
+        let statement = query_as(self.statements.load_some.clone()).bind(SMALL_ENTRY);
+        type Row = (String, i64, i64, i64, bool, i64, Option<i64>, Option<Vec<u8>>);
+        let rows: Vec<Row> = self.fetch(statement.bind(serde_json::json!(threads).to_string())).await?;
+        let mut by_thread = BTreeMap::<_, Vec<_>>::new();
+        for (id, base, head, fence, held, mail, sequence, body) in rows {
+            by_thread.entry((id, head - base + 1)).or_default().push((head, fence, held, mail, sequence, body));
+        }
+        let whole = by_thread.into_iter().filter(|((_, length), rows)| rows.len() as i64 == *length);
+        Ok(whole.filter_map(|((id, _), rows)| Some((id, loaded(rows)?))).collect())
+    }
+
     async fn append(&self, append: &Append) -> Result<(), StoreError> {
-        let commit = |batch: Vec<Append>| {
-            let writer = self.writer.clone();
-            async move { writer.commit(&batch).await }
-        };
-        match self.group.submit(append.clone(), append.body.len(), commit).await {
+        match self.enqueue(Work::Append(append.clone())).await {
             Err(StoreError::Refused) => {}
             settled => return settled,
         }

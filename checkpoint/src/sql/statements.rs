@@ -45,6 +45,7 @@ pub(super) struct Statements {
     pub(super) load: SqlStr,
     pub(super) load_until: SqlStr,
     pub(super) load_after: SqlStr,
+    pub(super) load_some: SqlStr,
     pub(super) writer_of: SqlStr,
     pub(super) make_due: SqlStr,
     pub(super) post: SqlStr,
@@ -98,6 +99,14 @@ impl Statements {
             load: load("t.base", "t.head", ""),
             load_until: load(&snapshot, last, ""),
             load_after: load("$3 + 1", last, &has_seen),
+            // It bounds the number of a thread's entries, and the size of each.
+            load_some: sql(format!(
+                "SELECT t.id, t.base, t.head, t.fence, {held}, t.mail, {sequence}, l.body
+                 FROM {} w CROSS JOIN {threads} t CROSS JOIN {log} l
+                 WHERE t.id = w.value AND t.head - t.base < 64 AND {} AND length(l.body) < $1",
+                DB::TEXTS,
+                DB::entries("t.number", "t.base", "t.head")
+            )),
             writer_of: sql(format!(
                 "SELECT l.fence FROM {threads} t JOIN {log} l ON {} WHERE t.id = $1",
                 DB::entries("t.number", "$2", "$2")
@@ -166,6 +175,7 @@ fn filters<DB: Dialect>(query: &Query, bound: usize) -> (String, Vec<String>) {
         Status::Crashed => format!("status = 'running' AND NOT {held}"),
         stored => format!("status = {}", bind(&stored.to_string())),
     }));
+    filters.extend(query.waking.then(|| "wake_at IS NOT NULL".into()));
     filters.extend(query.due.then(|| format!("NOT {held}")));
     (filters.join(" AND "), texts)
 }

@@ -8,6 +8,7 @@ use throughline_core::storage::{RowWrite, StoreError, Table};
 use super::SqlStore;
 use super::dialect::{Dialect, bounded, classify};
 use super::statements::Statements;
+use super::work::{RowWrites, Work};
 
 #[async_trait]
 impl<DB: Dialect> Table for SqlStore<DB>
@@ -39,6 +40,9 @@ where
     }
 
     async fn write(&self, space: &str, writes: &[(String, RowWrite)]) -> Result<(), StoreError> {
+        if (1..=DB::QUEUED_ROWS).contains(&writes.len()) {
+            return self.enqueue(Work::Rows(RowWrites { space: space.into(), writes: writes.into() })).await;
+        }
         let verdict = |write: &RowWrite, touched: Vec<()>| match touched.is_empty() && *write != RowWrite::Remove {
             true => Err(StoreError::Refused),
             false => Ok(()),

@@ -6,10 +6,11 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use sqlx::{Connection, Pool, Transaction};
 use throughline_core::Name;
-use throughline_core::storage::{Append, Fence, Renewal, StoreError};
+use throughline_core::storage::{Fence, Renewal, StoreError};
 
-use super::dialect::{Dialect, Locks, bounded, classify, is_transient};
+use super::dialect::{Dialect, bounded, classify, is_transient};
 use super::statements::Tables;
+use super::work::Batched;
 
 pub(super) struct Writer<DB: Dialect> {
     pub(super) pool: Pool<DB>,
@@ -28,7 +29,10 @@ impl<DB: Dialect> Writer<DB> {
     }
 
     /// Commits a batch. If it fails as a whole, its halves are tried, so that one thread's trouble stays its own.
-    pub(super) async fn commit(&self, batch: &[Append]) -> Vec<Result<(), StoreError>> {
+    pub(super) async fn commit(&self, batch: &[impl Batched]) -> Vec<Result<(), StoreError>> {
+        if batch.is_empty() {
+            return Vec::new();
+        }
         match self.write(batch).await {
             Ok(applied) => {
                 applied.into_iter().map(|applied| applied.then_some(()).ok_or(StoreError::Refused)).collect()
@@ -46,7 +50,7 @@ impl<DB: Dialect> Writer<DB> {
         }
     }
 
-    async fn write(&self, batch: &[Append]) -> sqlx::Result<Vec<bool>> {
+    async fn write<T: Batched>(&self, batch: &[T]) -> sqlx::Result<Vec<bool>> {
         let idle = self.appends.lock().take();
         let mut connection = match idle {
             Some(connection) => connection,
@@ -54,7 +58,7 @@ impl<DB: Dialect> Writer<DB> {
         };
         let written = async {
             let mut session = Session::<DB>::on(&mut connection, self.uncached).await?;
-            let applied = DB::write(session.connection(), &self.tables, batch, Locks::GiveWay).await?;
+            let applied = T::write::<DB>(session.connection(), &self.tables, batch).await?;
             session.end().await.map(|()| applied)
         };
         let written = bounded(written).await;

@@ -23,10 +23,15 @@ pub(super) async fn write(
         statement = statement.bind(row.fence).bind(row.snapshot).bind(row.status).bind(row.lease);
         statement = statement.bind(row.wake_at).bind(row.metadata).bind(row.consume).bind(row.shape).bind(row.body);
     }
-    match statement.execute(connection).await {
-        Ok(_) => Ok(vec![true; batch.len()]),
+    applied(statement.execute(connection).await, batch.len())
+}
+
+/// What came of a batch whose triggers refuse by aborting it. Which of several did that is not known.
+pub(super) fn applied<T>(outcome: sqlx::Result<T>, length: usize) -> sqlx::Result<Vec<bool>> {
+    match outcome {
+        Ok(_) => Ok(vec![true; length]),
         Err(sqlx::Error::Database(error))
-            if batch.len() == 1 && error.code().as_deref() == Some(SQLITE_CONSTRAINT_TRIGGER) =>
+            if length == 1 && error.code().as_deref() == Some(SQLITE_CONSTRAINT_TRIGGER) =>
         {
             Ok(vec![false])
         }

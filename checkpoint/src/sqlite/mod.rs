@@ -1,6 +1,7 @@
 //! Threads in a SQLite file.
 
 mod append;
+mod rows;
 
 use std::path::Path;
 use std::time::Duration;
@@ -18,6 +19,7 @@ use crate::SqlStore;
 use crate::open::IfMissing;
 use crate::sql::dialect::{Dialect, Locks, SCHEMA_VERSION, check_version};
 use crate::sql::statements::Tables;
+use crate::sql::work::RowWrites;
 
 /// Keeps threads in a SQLite file, in WAL mode with `synchronous=FULL`. Processes on one machine can share it.
 pub type Sqlite = SqlStore<sqlx::Sqlite>;
@@ -183,6 +185,12 @@ impl Dialect for sqlx::Sqlite {
 
     const ENTRY_KEY: (&str, &str) = ("id", "$1 * 4294967296 + $2");
 
+    const QUEUED_ROWS: usize = 64;
+
+    async fn write_rows(connection: &mut SqliteConnection, batch: &[RowWrites]) -> sqlx::Result<Vec<bool>> {
+        rows::write(connection, batch).await
+    }
+
     fn entries(thread: &str, first: &str, last: &str) -> String {
         format!("l.id BETWEEN {thread} * 4294967296 + {first} AND {thread} * 4294967296 + {last}")
     }
@@ -199,7 +207,9 @@ impl Dialect for sqlx::Sqlite {
             "PRAGMA synchronous = FULL; PRAGMA busy_timeout = {timeout}; PRAGMA temp_store = MEMORY;
              PRAGMA wal_autocheckpoint = {WAL_PAGES}"
         );
-        raw_sql(AssertSqlSafe(format!("{pragmas}; {}", append::views()))).execute(&mut connection).await?;
+        raw_sql(AssertSqlSafe(format!("{pragmas}; {}; {}", append::views(), rows::VIEW)))
+            .execute(&mut connection)
+            .await?;
         Ok(connection)
     }
 

@@ -23,6 +23,13 @@ pub trait Checkpointer: Table {
     /// It is `None` too unless the log has that entry from that writer. With the default fence, that is not checked.
     async fn load_after(&self, thread: &str, seen: Head, until: u64) -> Result<Option<Loaded>, StoreError>;
 
+    /// [Loads](Self::load) several threads up to their heads, in any order, where that is quicker than one by one.
+    ///
+    /// It may leave out any of them, such as those that are large, and by default leaves out all.
+    async fn load_some(&self, _threads: &[String]) -> Result<Vec<(String, Loaded)>, StoreError> {
+        Ok(Vec::new())
+    }
+
     /// Adds one entry, and holds or releases the thread in the same commit.
     ///
     /// It is [`StoreError::Refused`] unless the head is `append.after` and nobody else holds a live lease. Repeating

@@ -99,6 +99,7 @@ impl Row {
             && query.status.is_none_or(|status| status == self.status(now))
             && query.metadata.iter().all(|(key, value)| self.metadata.get(key) == Some(value))
             && query.older_than.as_ref().is_none_or(|(at, last)| (Reverse(self.updated_at), id) > (Reverse(*at), last))
+            && (!query.waking || self.wake_at.is_some() || !self.inbox.is_empty())
             && (!query.due || (wanted && !self.is_held(now)))
     }
 }

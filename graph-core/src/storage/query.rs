@@ -19,6 +19,8 @@ pub struct Query {
     /// Only threads that nobody holds and that have crashed, have mail or have reached their wake time.
     /// If more are due than a page holds, it may hold any of them, so work through it and ask again.
     pub due: bool,
+    /// Only threads that were let go with a time to wake, past or future, or that have mail.
+    pub waking: bool,
     /// Only ids after this one.
     pub after: Option<String>,
     /// Whether the threads that were written last come first. Those of one millisecond stay in the order of their ids.
@@ -36,6 +38,7 @@ impl Default for Query {
             status: None,
             metadata: Metadata::new(),
             due: false,
+            waking: false,
             after: None,
             newest_first: false,
             older_than: None,

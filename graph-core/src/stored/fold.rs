@@ -20,6 +20,8 @@ pub(crate) struct Fold {
     /// The last checkpoint that was passed, and the id of the one before.
     pub(crate) checkpoint: Option<Checkpoint>,
     pub(crate) previous: Option<CheckpointId>,
+    /// The last ticket to have closed, and the entry in which it did.
+    pub(crate) closed: Option<(String, u64)>,
 }
 
 /// A thread as of a head.
@@ -42,6 +44,9 @@ pub(crate) struct Present {
 
 impl Fold {
     pub(crate) fn apply(&mut self, id: CheckpointId, time: Timestamp, record: Record) -> Result<(), Error> {
+        if let Record::Close { key, .. } = &record {
+            self.closed = Some((key.clone(), id.entry));
+        }
         if let Some(kind) = replay::apply(&mut self.image, id, record)? {
             self.previous = self.checkpoint.replace(replay::describe(id, time, kind, &self.image)).map(|it| it.id);
         }
@@ -126,6 +131,13 @@ impl StoredThread {
         // Only a head's writer is known. If that entry is still there, the thread was not replaced before the read.
         let is_same = [seen, head].contains(&known.head) || self.load_after(known.head, 0).await?.is_some();
         is_same.then(|| Ok((self.pages(entries)?, head))).transpose()
+    }
+
+    /// It is not cached, since a pass over many threads would push out those that are in use.
+    pub(crate) fn present_in(&self, Loaded { head, held, has_mail, entries }: Loaded) -> Result<Present, Error> {
+        let (pages, mut known) = (self.pages(entries)?, Known::default());
+        replay::check(&pages, head.sequence)?;
+        known.advance(&pages, head, false).map(|()| Present { known, held, has_mail })
     }
 
     pub(crate) async fn existing(&self) -> Result<Present, Error> {

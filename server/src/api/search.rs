@@ -128,6 +128,9 @@ impl ThreadSearch {
         for status in self.status.map_or(&[None][..], ThreadStatus::stored_as) {
             let mut query = self.query(caller).limit(rows.unwrap_or(u32::MAX));
             (query.status, query.newest_first) = (*status, rows.is_some());
+            // A thread that was let go is busy only if it will go on by itself.
+            query.waking =
+                matches!((self.status, status), (Some(ThreadStatus::Busy), Some(Status::Paused | Status::Stopped)));
             let page = app.storage.threads(&query).await?;
             horizon = horizon.max(page.get(query.limit as usize - 1).map(|last| last.updated_at));
             stored.extend(page.into_iter().map(|info| Candidate { info, draft: None }));

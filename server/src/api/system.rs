@@ -13,7 +13,7 @@ use crate::{ApiError, App, Caller};
 pub(super) const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 pub(crate) async fn health(State(app): State<App>) -> Reply {
-    app.sleep(std::time::Duration::ZERO).await?;
+    app.check_open()?;
     // Straight to the store, since the engine would wait out an outage.
     let read = app.storage.checkpointer().get("health", &["-"]);
     match tokio::time::timeout(std::time::Duration::from_secs(5), read).await {

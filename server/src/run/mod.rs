@@ -35,6 +35,8 @@ pub(crate) struct Run {
     pub(crate) thread: String,
     pub(crate) ticket: Ticket,
     pub(crate) place: Place,
+    /// An entry from which to read if only its end is wanted.
+    pub(crate) latest: Option<u64>,
 }
 
 /// Where a run's events are to be found.
@@ -78,7 +80,8 @@ impl Run {
     fn logged(thread: &str, found: &Found, ticket: &Ticket) -> Self {
         // A run that never started has no entry of its own, and the newest shows how it stands.
         let entry = ticket.entry.or(found.survey().map(|survey| survey.entry)).unwrap_or(1);
-        Self { thread: thread.into(), ticket: ticket.clone(), place: Place::Log(entry) }
+        let latest = found.survey().and_then(|survey| survey.last_entry_of(ticket));
+        Self { thread: thread.into(), ticket: ticket.clone(), place: Place::Log(entry), latest }
     }
 
     fn find(thread: &str, found: &Found, id: &str) -> Option<Self> {

@@ -108,8 +108,12 @@ impl App {
     }
 
     async fn submit(&self, graph: &dyn Served, submission: Submission, head: u64) -> Result<Run, ApiError> {
-        let run =
-            Run { thread: submission.thread.clone(), ticket: submission.ticket.clone(), place: Place::Log(head + 1) };
+        let run = Run {
+            thread: submission.thread.clone(),
+            ticket: submission.ticket.clone(),
+            place: Place::Log(head + 1),
+            latest: None,
+        };
         graph.submit(&self.worker, submission).await?;
         self.metrics.accepted(&graph.shape().name);
         Ok(run)

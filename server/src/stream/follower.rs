@@ -46,6 +46,7 @@ impl Follower {
     /// Follows a run from its start, leaving out the events up to `seen`.
     pub(crate) fn of_run(app: &App, caller: Caller, run: Run, modes: Modes, seen: Option<EventId>) -> Self {
         let from = if let Place::Log(entry) = run.place { entry } else { 1 };
+        let from = run.latest.filter(|_| modes.kinds.is_empty()).unwrap_or(from);
         let mut follower = Self::new(app, caller, run.thread.clone(), from, modes, seen);
         follower.frames.begin(EventId::default(), run.id());
         follower.run = Some(run);

@@ -1,8 +1,17 @@
 //! Searches and histories that take more than one read.
 
-use serde_json::{Value, json};
+use std::time::Duration;
 
+use serde_json::{Value, json};
+use throughline::prelude::*;
+
+use crate::graphs::Job;
 use crate::harness::{Api, labelled, run};
+
+fn sleeper() -> Graph<Job> {
+    let sleep = async |_: Arc<Job>, ctx: Ctx| ctx.sleep("night", Duration::from_hours(8)).await;
+    StateGraph::<Job>::new("sleeper").add_node("sleep", sleep).add_edge(START, "sleep").compile().unwrap()
+}
 
 fn each(page: &Value, pointer: &str) -> Vec<Value> {
     page.as_array().unwrap().iter().map(|item| item.pointer(pointer).unwrap().clone()).collect()
@@ -62,4 +71,32 @@ async fn a_filtered_history_is_the_whole_one_filtered() {
         json!({ "next": ["work"], "values": { "left": 2 } })
     );
     assert_eq!(api.call("GET /threads/t/state/2.99", Value::Null).await.0, 404);
+}
+
+#[tokio::test]
+async fn a_thread_that_sleeps_is_busy_and_one_at_a_gate_is_not() {
+    let storage = Storage::from(Memory::new());
+    let api = Api::serving(crate::graphs::server(storage.clone()).unwrap().graph(&sleeper())).await;
+    api.wait("gated", labelled("orders", "tea")).await;
+    api.create("asleep", labelled("sleeper", "")).await;
+    while storage.thread("asleep").status().await.unwrap() != Status::Paused {
+        tokio::task::yield_now().await;
+    }
+    for (status, thread) in [("busy", "asleep"), ("interrupted", "gated")] {
+        assert_eq!(each(&api.ok("POST /threads/search", json!({ "status": status })).await, "/thread_id"), [thread]);
+    }
+}
+
+#[tokio::test]
+async fn a_join_gives_what_its_own_run_left() {
+    let (api, mut runs) = (Api::start().await, Vec::new());
+    for (label, left) in [("long", 200), ("fail", 1), ("short", 1)] {
+        let run = api.create("t", run("jobs", json!({ "label": label, "left": left }), Value::Null)).await;
+        runs.push((api.get(&format!("{run}/join")).await, run));
+        api.ok("POST /threads/t/state", json!({ "values": { "label": "edited" } })).await;
+        for (outcome, run) in &runs {
+            assert_eq!(&api.get(&format!("{run}/join")).await, outcome);
+        }
+    }
+    assert_eq!((&runs[0].0["label"], &runs[1].0["__error__"]["error"]), (&json!("long"), &json!("RunFailed")));
 }
