@@ -16,6 +16,14 @@ const OF_A_THREAD: &[&str] = &["show $T", "show $T --json", "history $T", "histo
 const OF_A_CROWD: &[&str] =
     &["threads", "threads --all", "threads --count", "threads --meta team:=7", "graph jobs", "pending", "usage"];
 
+/// A team has one thread in a hundred.
+const OF_A_TEAM: [&str; 4] = [
+    "export --meta team:=7",
+    "import team.jsonl --create --db new.db",
+    "prune --meta team:=7 --keep-last 1",
+    "prune --meta team:=7 --delete-ended 0s",
+];
+
 struct Shell<'a> {
     binary: &'a Path,
     database: PathBuf,
@@ -77,8 +85,8 @@ async fn crowds(folder: &Path, binary: &Path, mut table: Table<'_>) -> Result<()
             let [thread, id] = ["thread", "id"].map(|key| pending[nth][key].as_str().unwrap_or_default());
             table.once(verb, shell.run(&format!("{verb} {thread} {id}"))).await?;
         }
-        let moves = ["export --output all.jsonl", "import all.jsonl --create --db new.db"];
-        for line in moves.into_iter().chain(["prune --keep-last 1", "prune --delete-ended 0s"]) {
+        shell.run("export --meta team:=7 --output team.jsonl").await?;
+        for line in OF_A_TEAM {
             table.once(line, shell.run(line)).await?;
         }
     }

@@ -38,6 +38,7 @@ pub struct SqlStore<DB: Dialect> {
     writer: Arc<Writer<DB>>,
     statements: Arc<Statements>,
     group: Arc<Group<Work, Result<(), StoreError>>>,
+    turns: Arc<tokio::sync::Mutex<()>>,
     owns_pool: bool,
 }
 
@@ -48,6 +49,7 @@ impl<DB: Dialect> SqlStore<DB> {
             writer: Arc::new(Writer::new(pool, tables, writer, uncached)),
             statements,
             group: Arc::new(Group::new()),
+            turns: Arc::default(),
             owns_pool: false,
         }
     }
@@ -65,7 +67,13 @@ impl<DB: Dialect> SqlStore<DB> {
 
 impl<DB: Dialect> Clone for SqlStore<DB> {
     fn clone(&self) -> Self {
-        Self { writer: self.writer.clone(), statements: self.statements.clone(), group: self.group.clone(), ..*self }
+        Self {
+            writer: self.writer.clone(),
+            statements: self.statements.clone(),
+            group: self.group.clone(),
+            turns: self.turns.clone(),
+            ..*self
+        }
     }
 }
 
@@ -154,6 +162,7 @@ where
 
     async fn post(&self, thread: &str, key: Option<&str>, body: &[u8]) -> Result<Posted, StoreError> {
         let post = async {
+            let _turn = self.turn().await;
             let mut transaction = self.pool().begin().await?;
             // The row counts its mail, so that a racing release sees it. Its lock also makes ids rise in commit order.
             let due = query_scalar(self.statements.make_due.clone()).bind(thread.to_owned());
@@ -194,6 +203,7 @@ where
     async fn rewrite(&self, thread: &str, rewrite: &Rewrite) -> Result<(), StoreError> {
         let (statements, sequence) = (&self.statements, |entry: &Entry| entry.sequence.cast_signed());
         let work = async {
+            let _turn = self.turn().await;
             let mut transaction = self.pool().begin().await?;
             let row = query_scalar(statements.lock_row.clone()).bind(thread.to_owned());
             let Some(number): Option<i64> = row.fetch_all(&mut *transaction).await?.pop() else {
@@ -223,6 +233,7 @@ where
     async fn delete(&self, thread: &str, if_idle_at: Option<Head>) -> Result<bool, StoreError> {
         let Head { sequence, fence } = if_idle_at.unwrap_or_default();
         let delete = async {
+            let _turn = self.turn().await;
             let mut transaction = self.pool().begin().await?;
             let row = query_scalar(self.statements.delete_row.clone()).bind(thread.to_owned());
             let row = row.bind(sequence.cast_signed()).bind(fence.0);

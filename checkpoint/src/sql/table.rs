@@ -50,6 +50,7 @@ where
         if let [(key, write)] = writes {
             return verdict(write, self.fetch(statement::<DB>(&self.statements, space, key, write)).await?);
         }
+        let _turn = self.turn().await;
         let mut transaction = self.pool().begin().await.map_err(classify::<DB>)?;
         for (key, write) in writes {
             let touched = bounded(statement::<DB>(&self.statements, space, key, write).fetch_all(&mut *transaction));

@@ -1,6 +1,9 @@
 //! What waits its turn for the connection that writes.
 
+use std::time::Duration;
+
 use throughline_core::storage::{Append, RowWrite, StoreError};
+use tokio::sync::MutexGuard;
 
 use super::SqlStore;
 use super::dialect::{Dialect, Locks};
@@ -47,6 +50,16 @@ impl Batched for RowWrites {
 }
 
 impl<DB: Dialect> SqlStore<DB> {
+    /// Where a database has one lock for all writers, this store's transactions wait here, and not by sleeping on that.
+    ///
+    /// It only saves time, so nobody waits long for a holder that is not being polled.
+    pub(super) async fn turn(&self) -> Option<MutexGuard<'_, ()>> {
+        if DB::QUEUED_ROWS == 0 {
+            return None;
+        }
+        tokio::time::timeout(Duration::from_secs(1), self.turns.lock()).await.ok()
+    }
+
     /// Returns once the work has been committed, perhaps with that of others, or has failed.
     pub(super) async fn enqueue(&self, work: Work) -> Result<(), StoreError> {
         let bytes = match &work {
