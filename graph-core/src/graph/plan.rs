@@ -8,7 +8,7 @@ use super::cache::Cache;
 use super::node::{InputType, Runner};
 use super::route::Routed;
 use crate::json::Json;
-use crate::run::Budgets;
+use crate::run::{Budgets, Pace};
 use crate::{Command, Error, Gate, Input, Name, Policy, Result, Shape, State};
 
 /// A node's place in `Plan::nodes`. Nodes are sorted by name, so ids sort as names do.
@@ -72,6 +72,7 @@ pub(crate) struct NodePlan<S: State> {
     /// The joins that lead to this node.
     pub(crate) joined_by: Vec<usize>,
     pub(crate) deferred: bool,
+    pub(crate) pace: Pace,
     /// Indexed by `Side`.
     pub(crate) gates: [Option<Gate<S>>; 2],
     pub(crate) policy: Policy,
@@ -146,6 +147,7 @@ impl<S: State> NodePlan<S> {
             gotos: Vec::new(),
             joined_by: Vec::new(),
             deferred: false,
+            pace: Pace::default(),
             gates: [None, None],
             policy: Policy::new(),
             handler: None,

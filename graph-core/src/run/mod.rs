@@ -17,6 +17,7 @@ pub(crate) use ending::{end_for, outcome};
 pub use journal::Durability;
 pub(crate) use journal::{Journal, Ledger};
 pub(crate) use owner::Owner;
+pub(crate) use parallel::Pace;
 pub(crate) use place::{Place, task_over};
 
 /// A span that nobody wants still costs a fifth of a bare step once some crate turns on tracing's `log` feature.

@@ -1,12 +1,13 @@
 //! Runs a step's tasks on every core.
 //!
 //! Spawning costs more than a quick task does. So a few lanes, one a worker thread, take the tasks in turn, and only
-//! a task that has to wait is spawned by itself.
+//! a task that has to wait is spawned by itself. Waking the lanes costs more than a few quick tasks do, so the driver
+//! starts on the tasks itself if their nodes have been quick of late.
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::task::Poll;
+use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering};
+use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use smallvec::{SmallVec, smallvec};
@@ -24,7 +25,31 @@ use crate::{Error, State};
 /// How long a lane keeps its thread before the runtime's other tasks get a turn.
 const TIME_SLICE: Duration = Duration::from_millis(1);
 
-type Endings<S> = SmallVec<[(usize, Ending<S>); 1]>;
+/// About what it costs to wake another thread.
+const QUICK: Duration = Duration::from_micros(20);
+/// So many quick tasks in a row make a node count as quick.
+const STREAK: u8 = 8;
+
+/// How long a node's latest tasks kept their thread before they first waited or ended.
+#[derive(Default)]
+pub(crate) struct Pace(AtomicU8);
+
+impl Pace {
+    fn is_quick(&self) -> bool {
+        self.0.load(Ordering::Relaxed) == STREAK
+    }
+
+    fn note(&self, took: Duration) {
+        let before = self.0.load(Ordering::Relaxed);
+        let streak = if took < QUICK { STREAK.min(before + 1) } else { 0 };
+        if streak != before {
+            self.0.store(streak, Ordering::Relaxed);
+        }
+    }
+}
+
+type Ended<S> = (usize, Ending<S>);
+type Endings<S> = SmallVec<[Ended<S>; 1]>;
 
 /// Dropping it aborts the tasks.
 pub(super) struct Batch<S: State> {
@@ -66,8 +91,14 @@ impl<S: State> Batch<S> {
             endings: sender,
             _running: place.run.spawned.subscribe(),
         });
-        let threads = tokio::runtime::Handle::current().metrics().num_workers();
-        let lanes = (0..threads.min(remaining)).map(|_| work.clone().lane().in_current_span()).collect();
+        let mut lanes = JoinSet::new();
+        if work.tasks.iter().all(|(_, task)| work.plan.nodes[task.node].pace.is_quick()) {
+            work.run_quick(&mut lanes);
+        }
+        let left = remaining.saturating_sub(work.next.load(Ordering::Relaxed));
+        for _ in 0..tokio::runtime::Handle::current().metrics().num_workers().min(left) {
+            lanes.spawn(work.clone().lane().in_current_span());
+        }
         Self { lanes, endings, remaining }
     }
 
@@ -97,34 +128,62 @@ impl<S: State> Batch<S> {
 }
 
 impl<S: State> Work<S> {
+    /// Runs tasks on this thread, until one proves slow or a slice of time has passed.
+    fn run_quick(self: &Arc<Self>, waiting: &mut JoinSet<()>) {
+        let (mut ended, slice) = (Endings::new(), Instant::now());
+        let mut now = slice;
+        while let Some((ending, took)) = self.start_next(waiting, &mut now) {
+            ended.extend(ending);
+            if took >= QUICK || now - slice > TIME_SLICE {
+                break;
+            }
+        }
+        self.report(ended);
+    }
+
     async fn lane(self: Arc<Self>) {
         // Results that are recorded or streamed must not wait behind a task that blocks.
         let eager = self.place.recording || self.place.is_watched();
         let (mut waiting, mut ended, mut slice) = (JoinSet::new(), Endings::new(), Instant::now());
-        loop {
-            let position = self.next.fetch_add(1, Ordering::Relaxed);
-            if position >= self.tasks.len() {
-                break;
+        let mut now = slice;
+        while let Some((ending, _)) = self.start_next(&mut waiting, &mut now) {
+            ended.extend(ending);
+            if eager {
+                self.report(std::mem::take(&mut ended));
             }
-            let mut task = Box::pin(self.clone().run(position));
-            match std::future::poll_fn(|cx| Poll::Ready(task.as_mut().poll(cx))).await {
-                Poll::Ready(ending) if eager => self.report(smallvec![ending]),
-                Poll::Ready(ending) => ended.push(ending),
-                Poll::Pending => {
-                    let work = self.clone();
-                    waiting.spawn(async move { work.report(smallvec![task.await]) }.in_current_span());
-                }
-            }
-            if slice.elapsed() > TIME_SLICE {
+            if now - slice > TIME_SLICE {
                 tokio::task::yield_now().await;
-                slice = Instant::now();
+                now = Instant::now();
+                slice = now;
             }
         }
         self.report(ended);
         while waiting.join_next().await.is_some() {}
     }
 
-    async fn run(self: Arc<Self>, position: usize) -> (usize, Ending<S>) {
+    /// Polls the next task once, and spawns it if it waits. Returns its ending if not, and the time since `now`.
+    fn start_next(
+        self: &Arc<Self>,
+        waiting: &mut JoinSet<()>,
+        now: &mut Instant,
+    ) -> Option<(Option<Ended<S>>, Duration)> {
+        let position = self.next.fetch_add(1, Ordering::Relaxed);
+        let pace = &self.plan.nodes[self.tasks.get(position)?.1.node].pace;
+        let mut task = Box::pin(self.clone().run(position));
+        let polled = task.as_mut().poll(&mut Context::from_waker(Waker::noop()));
+        let before = std::mem::replace(now, Instant::now());
+        let took = *now - before;
+        pace.note(took);
+        if let Poll::Ready(ending) = polled {
+            return Some((Some(ending), took));
+        }
+        let work = self.clone();
+        waiting.spawn(async move { work.report(smallvec![task.await]) }.in_current_span());
+        *now = Instant::now();
+        Some((None, took))
+    }
+
+    async fn run(self: Arc<Self>, position: usize) -> Ended<S> {
         let Self { plan, state, place, step, .. } = &*self;
         let (index, task) = &self.tasks[position];
         let _permit = match self.limits.get(&task.node) {

@@ -1,7 +1,7 @@
 //! A checkpointer that keeps threads in this process.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::ops::Bound;
 use std::sync::Arc;
 use std::time::Duration;
@@ -34,12 +34,14 @@ struct Row {
     metadata: Metadata,
     created_at: Timestamp,
     updated_at: Timestamp,
-    log: BTreeMap<u64, Stored>,
+    /// In the order of their sequences.
+    log: VecDeque<Stored>,
     inbox: Vec<Letter>,
     keys: HashSet<String>,
 }
 
 struct Stored {
+    sequence: u64,
     fence: Fence,
     snapshot: bool,
     body: Box<[u8]>,
@@ -68,19 +70,28 @@ impl Row {
             metadata: Metadata::new(),
             created_at: now,
             updated_at: now,
-            log: BTreeMap::new(),
+            log: VecDeque::new(),
             inbox: Vec::new(),
             keys: HashSet::new(),
         }
     }
 
     fn head(&self) -> Head {
-        self.log.last_key_value().map(|(&sequence, entry)| Head { sequence, fence: entry.fence }).unwrap_or_default()
+        self.log.back().map(|&Stored { sequence, fence, .. }| Head { sequence, fence }).unwrap_or_default()
+    }
+
+    fn entry(&self, sequence: u64) -> Option<&Stored> {
+        self.entries(sequence, sequence).next()
+    }
+
+    fn entries(&self, first: u64, last: u64) -> impl DoubleEndedIterator<Item = &Stored> {
+        let start = self.log.partition_point(|entry| entry.sequence < first);
+        self.log.range(start..start.max(self.log.partition_point(|entry| entry.sequence <= last)))
     }
 
     fn load(&self, first: u64, last: u64) -> Loaded {
-        let entries = self.log.range(first..).take_while(|(sequence, _)| **sequence <= last);
-        let entries = entries.map(|(&sequence, entry)| Entry { sequence, body: entry.body.to_vec() }).collect();
+        let copy = |entry: &Stored| Entry { sequence: entry.sequence, body: entry.body.to_vec() };
+        let entries = self.entries(first, last).map(copy).collect();
         Loaded { head: self.head(), held: self.is_held(Timestamp::now()), has_mail: !self.inbox.is_empty(), entries }
     }
 
@@ -120,13 +131,13 @@ impl Checkpointer for Memory {
     async fn load(&self, thread: &str, until: Option<u64>) -> Result<Option<Loaded>, StoreError> {
         Ok(self.0.lock().rows.get(thread).map(|row| {
             let end = until.unwrap_or(u64::MAX);
-            let start = row.log.range(..=end).rfind(|(_, entry)| entry.snapshot).map_or(0, |(&start, _)| start);
+            let start = row.entries(0, end).rfind(|entry| entry.snapshot).map_or(0, |entry| entry.sequence);
             row.load(start, end)
         }))
     }
 
     async fn load_after(&self, thread: &str, seen: Head, until: u64) -> Result<Option<Loaded>, StoreError> {
-        let fits = |row: &&Row| seen.is_new() || row.log.get(&seen.sequence).is_some_and(|it| it.fence == seen.fence);
+        let fits = |row: &&Row| seen.is_new() || row.entry(seen.sequence).is_some_and(|it| it.fence == seen.fence);
         Ok(self.0.lock().rows.get(thread).filter(fits).map(|row| row.load(seen.sequence + 1, until)))
     }
 
@@ -140,11 +151,11 @@ impl Checkpointer for Memory {
         if (head != append.after && !row.log.is_empty())
             || (head.fence != append.fence && row.is_held(Timestamp::now()))
         {
-            let repeated = row.log.get(&sequence).is_some_and(|entry| entry.fence == append.fence);
+            let repeated = row.entry(sequence).is_some_and(|entry| entry.fence == append.fence);
             return if repeated { Ok(()) } else { Err(StoreError::Refused) };
         }
         let body = append.body.as_slice().into();
-        row.log.insert(sequence, Stored { fence: append.fence, snapshot: append.snapshot, body });
+        row.log.push_back(Stored { sequence, fence: append.fence, snapshot: append.snapshot, body });
         row.inbox.retain(|letter| Some(letter.id) > append.consume);
         row.updated_at = now;
         if let Some(metadata) = &append.metadata {
@@ -213,19 +224,20 @@ impl Checkpointer for Memory {
 
     async fn rewrite(&self, thread: &str, rewrite: &Rewrite) -> Result<(), StoreError> {
         let rows = &mut self.0.lock().rows;
-        let log = &mut rows.get_mut(thread).ok_or(StoreError::Refused)?.log;
-        if !rewrite
-            .expect
-            .iter()
-            .all(|entry| log.get(&entry.sequence).is_some_and(|it| rewrite.accepts(entry, &it.body)))
-        {
+        let row = rows.get_mut(thread).ok_or(StoreError::Refused)?;
+        let is_there = |entry: &Entry| row.entry(entry.sequence).is_some_and(|it| rewrite.accepts(entry, &it.body));
+        if !rewrite.expect.iter().all(is_there) {
             return Err(StoreError::Refused);
         }
-        for (Entry { sequence, body }, snapshot) in &rewrite.put {
-            let fence = log.get(sequence).map(|entry| entry.fence).unwrap_or_default();
-            log.insert(*sequence, Stored { fence, snapshot: *snapshot, body: body.as_slice().into() });
+        // Backwards, so that a history goes in at the front.
+        for &(Entry { sequence, ref body }, snapshot) in rewrite.put.iter().rev() {
+            let new = Stored { sequence, fence: Fence::default(), snapshot, body: body.as_slice().into() };
+            match row.log.binary_search_by_key(&sequence, |entry| entry.sequence) {
+                Ok(place) => row.log[place] = Stored { fence: row.log[place].fence, ..new },
+                Err(place) => row.log.insert(place, new),
+            }
         }
-        *log = log.split_off(&rewrite.drop_before);
+        row.log.drain(..row.log.partition_point(|entry| entry.sequence < rewrite.drop_before));
         Ok(())
     }
 
