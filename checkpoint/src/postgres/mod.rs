@@ -78,11 +78,14 @@ impl Postgres {
         };
         check_version(version, "the Postgres database")?;
         let uncached = writer.cached_statements_size() == 0;
-        if !uncached && missing == IfMissing::Create {
-            // A role or a standby that can only read fails here, and is still of use.
-            _ = sqlx::Postgres::warm(&mut writer, &tables).await;
+        if uncached || missing == IfMissing::Refuse {
+            return Ok(Self::new(pool, tables, writer, uncached));
         }
-        Ok(Self::new(pool, tables, writer, uncached))
+        // A role or a standby that can only read fails here, and is still of use.
+        _ = sqlx::Postgres::warm(&mut writer, &tables).await;
+        let store = Self::new(pool, tables, writer, uncached);
+        store.warm_loads().await?;
+        Ok(store)
     }
 }
 
@@ -181,6 +184,10 @@ impl Dialect for sqlx::Postgres {
 
     fn entries(thread: &str, first: &str, last: &str) -> String {
         format!("l.thread = {thread} AND l.sequence BETWEEN {first} AND {last}")
+    }
+
+    fn for_each_text(columns: &str, source: &str) -> String {
+        format!("SELECT found.* FROM {} w, LATERAL (SELECT {columns} FROM {source} OFFSET 0) found", Self::TEXTS)
     }
 
     fn is_transient(error: &dyn DatabaseError) -> bool {

@@ -38,6 +38,9 @@ pub trait Dialect: Database {
     /// The condition that the log row `l` is of thread number `thread`, with a sequence from `first` to `last`.
     fn entries(thread: &str, first: &str, last: &str) -> String;
 
+    /// A query that is run for each row `w` of [`TEXTS`](Self::TEXTS), however small its tables were when it was planned.
+    fn for_each_text(columns: &str, source: &str) -> String;
+
     /// The columns that identify a log row, and their values for thread number `$1` and sequence `$2`.
     const ENTRY_KEY: (&str, &str);
 

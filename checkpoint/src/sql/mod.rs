@@ -2,6 +2,8 @@
 
 pub(crate) mod dialect;
 mod group;
+mod loads;
+mod reader;
 pub(crate) mod statements;
 mod table;
 mod transaction;
@@ -13,30 +15,30 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use sqlx::query::QueryAs;
-use sqlx::{ColumnIndex, Decode, Encode, Executor, FromRow, IntoArguments, Pool, Type, query, query_as, query_scalar};
+use sqlx::{ColumnIndex, Decode, Encode, Executor, IntoArguments, Pool, Type, query, query_as, query_scalar};
 use throughline_core::storage::{
     Append, Checkpointer, Entry, Fence, Head, Letter, Loaded, Posted, Renewal, Rewrite, StoreError,
 };
 use throughline_core::{BoxError, Name, Query, Status, ThreadInfo, Timestamp};
 
-use self::dialect::{Dialect, bounded, classify};
+use self::dialect::{Dialect, classify};
 use self::group::Group;
+use self::loads::{Found, loaded};
+use self::reader::Reader;
 use self::statements::{Statements, Tables};
 pub use self::transaction::Tx;
 use self::work::Work;
-use self::writer::{Session, Writer};
-
-/// A thread with an entry of this many bytes is loaded by itself.
-const SMALL_ENTRY: i64 = 32 << 10;
+use self::writer::Writer;
 
 /// A checkpointer on a SQL database. Make one through the `Sqlite` or `Postgres` alias.
 ///
-/// It reads through a pool. It keeps one more connection for appends, and opens another for heartbeats once a run has
-/// lasted a second.
+/// Besides its pool it keeps a connection for appends and one for reads, and opens another for heartbeats once a run
+/// has lasted a second.
 pub struct SqlStore<DB: Dialect> {
     writer: Arc<Writer<DB>>,
+    reader: Arc<Reader<DB>>,
     statements: Arc<Statements>,
+    loads: Arc<Group<String, Found>>,
     group: Arc<Group<Work, Result<(), StoreError>>>,
     turns: Arc<tokio::sync::Mutex<()>>,
     owns_pool: bool,
@@ -46,6 +48,8 @@ impl<DB: Dialect> SqlStore<DB> {
     pub(crate) fn new(pool: Pool<DB>, tables: Tables, writer: DB::Connection, uncached: bool) -> Self {
         let statements = Arc::new(Statements::new::<DB>(&tables));
         Self {
+            reader: Arc::new(Reader::new(pool.clone(), uncached)),
+            loads: Arc::new(Group::new()),
             writer: Arc::new(Writer::new(pool, tables, writer, uncached)),
             statements,
             group: Arc::new(Group::new()),
@@ -69,6 +73,8 @@ impl<DB: Dialect> Clone for SqlStore<DB> {
     fn clone(&self) -> Self {
         Self {
             writer: self.writer.clone(),
+            reader: self.reader.clone(),
+            loads: self.loads.clone(),
             statements: self.statements.clone(),
             group: self.group.clone(),
             turns: self.turns.clone(),
@@ -81,27 +87,6 @@ impl<DB: Dialect> Clone for SqlStore<DB> {
 impl<DB: Dialect> std::fmt::Debug for SqlStore<DB> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct(DB::NAME).finish_non_exhaustive()
-    }
-}
-
-impl<DB: Dialect> SqlStore<DB>
-where
-    for<'c> &'c mut DB::Connection: Executor<'c, Database = DB>,
-    DB::Arguments: IntoArguments<DB>,
-{
-    /// Runs one statement through the pool.
-    async fn fetch<R>(&self, statement: QueryAs<'_, DB, R, DB::Arguments>) -> Result<Vec<R>, StoreError>
-    where
-        R: for<'r> FromRow<'r, DB::Row> + Send + Unpin,
-    {
-        let mut connection = self.pool().acquire().await.map_err(classify::<DB>)?;
-        let fetch = async {
-            let mut session = Session::<DB>::on(&mut connection, self.writer.uncached).await?;
-            let rows = statement.fetch_all(session.connection()).await?;
-            session.end().await.map(|()| rows)
-        };
-        let rows = bounded(fetch).await;
-        rows.inspect_err(|_| connection.close_on_drop()).map_err(classify::<DB>)
     }
 }
 
@@ -118,31 +103,24 @@ where
     for<'a> Option<String>: Encode<'a, DB>,
 {
     async fn load(&self, thread: &str, until: Option<u64>) -> Result<Option<Loaded>, StoreError> {
-        let statement = match until {
-            None => query_as(self.statements.load.clone()).bind(thread.to_owned()),
-            Some(until) => query_as(self.statements.load_until.clone())
-                .bind(thread.to_owned())
-                .bind(until.try_into().unwrap_or(i64::MAX)),
-        };
-        Ok(loaded(self.fetch(statement).await?))
+        let Some(until) = until else { return self.load_head(thread).await };
+        let statement = query_as(self.statements.load_until.clone()).bind(thread.to_owned());
+        Ok(loaded(self.reader.fetch(statement.bind(until.try_into().unwrap_or(i64::MAX))).await?))
     }
 
     async fn load_after(&self, thread: &str, seen: Head, until: u64) -> Result<Option<Loaded>, StoreError> {
         let statement = query_as(self.statements.load_after.clone()).bind(thread.to_owned());
         let statement = statement.bind(until.try_into().unwrap_or(i64::MAX)).bind(seen.sequence.cast_signed());
-        Ok(loaded(self.fetch(statement.bind(seen.fence.0)).await?))
+        Ok(loaded(self.reader.fetch(statement.bind(seen.fence.0)).await?))
     }
 
     async fn load_some(&self, threads: &[String]) -> Result<Vec<(String, Loaded)>, StoreError> {
-        let statement = query_as(self.statements.load_some.clone()).bind(SMALL_ENTRY);
-        type Row = (String, i64, i64, i64, bool, i64, Option<i64>, Option<Vec<u8>>);
-        let rows: Vec<Row> = self.fetch(statement.bind(serde_json::json!(threads).to_string())).await?;
-        let mut by_thread = BTreeMap::<_, Vec<_>>::new();
-        for (id, base, head, fence, held, mail, sequence, body) in rows {
-            by_thread.entry((id, head - base + 1)).or_default().push((head, fence, held, mail, sequence, body));
-        }
-        let whole = by_thread.into_iter().filter(|((_, length), rows)| rows.len() as i64 == *length);
-        Ok(whole.filter_map(|((id, _), rows)| Some((id, loaded(rows)?))).collect())
+        let found = Self::find(&self.reader, self.statements.load_some.clone(), threads).await?;
+        let whole = |(thread, found): (&String, _)| match found {
+            Found::Whole(loaded) => Some((thread.clone(), loaded)),
+            Found::Nothing | Found::Unknown => None,
+        };
+        Ok(threads.iter().zip(found).filter_map(whole).collect())
     }
 
     async fn append(&self, append: &Append) -> Result<(), StoreError> {
@@ -152,7 +130,7 @@ where
         }
         // It may be a repeat of an append whose reply was lost.
         let statement = query_as(self.statements.writer_of.clone()).bind(append.thread.to_string());
-        let writer = self.fetch::<(i64,)>(statement.bind(append.head().sequence.cast_signed())).await?;
+        let writer = self.reader.fetch::<(i64,)>(statement.bind(append.head().sequence.cast_signed())).await?;
         if writer == [(append.fence.0,)] { Ok(()) } else { Err(StoreError::Refused) }
     }
 
@@ -181,7 +159,7 @@ where
 
     async fn inbox(&self, thread: &str) -> Result<Vec<Letter>, StoreError> {
         let statement = query_as(self.statements.inbox.clone()).bind(thread.to_owned());
-        let rows = self.fetch(statement).await?;
+        let rows = self.reader.fetch(statement).await?;
         Ok(rows.into_iter().map(|(id, body)| Letter { id, body }).collect())
     }
 
@@ -189,13 +167,13 @@ where
         let (statement, texts) = statements::list::<DB>(&self.writer.tables, query);
         let statement =
             texts.into_iter().fold(query_as(statement).bind(i64::from(query.limit)), |it, text| it.bind(text));
-        let rows = self.fetch(statement).await?;
+        let rows = self.reader.fetch(statement).await?;
         rows.into_iter().map(thread_info).collect::<Result<_, _>>().map_err(StoreError::Fatal)
     }
 
     async fn count(&self, query: &Query) -> Result<BTreeMap<Status, u64>, StoreError> {
         let (statement, texts) = statements::count::<DB>(&self.writer.tables, query);
-        let rows = self.fetch(texts.into_iter().fold(query_as(statement), |it, text| it.bind(text))).await?;
+        let rows = self.reader.fetch(texts.into_iter().fold(query_as(statement), |it, text| it.bind(text))).await?;
         let read = |(status, count): (String, i64)| Ok((status.parse()?, count.cast_unsigned()));
         rows.into_iter().map(read).collect::<Result<_, BoxError>>().map_err(StoreError::Fatal)
     }
@@ -254,21 +232,9 @@ where
         if self.owns_pool {
             self.pool().close().await;
         }
+        self.reader.close().await;
         self.writer.close().await;
     }
-}
-
-/// A thread's head, fence, lease and mail, with one of its entries if any was asked for.
-type LoadedRow = (i64, i64, bool, i64, Option<i64>, Option<Vec<u8>>);
-
-fn loaded(rows: Vec<LoadedRow>) -> Option<Loaded> {
-    let &(head, fence, held, mail, ..) = rows.first()?;
-    let entry = |(.., sequence, body): LoadedRow| Some(Entry { sequence: sequence?.cast_unsigned(), body: body? });
-    let mut entries: Vec<_> = rows.into_iter().filter_map(entry).collect();
-    // Sorted here, where it moves no bodies.
-    entries.sort_by_key(|entry| entry.sequence);
-    let head = Head { sequence: head.cast_unsigned(), fence: Fence(fence) };
-    Some(Loaded { head, held, has_mail: mail > 0, entries })
 }
 
 fn thread_info(row: (String, String, String, String, i64, i64)) -> Result<ThreadInfo, BoxError> {

@@ -100,12 +100,13 @@ impl Statements {
             load_until: load(&snapshot, last, ""),
             load_after: load("$3 + 1", last, &has_seen),
             // It bounds the number of a thread's entries, and the size of each.
-            load_some: sql(format!(
-                "SELECT t.id, t.base, t.head, t.fence, {held}, t.mail, {sequence}, l.body
-                 FROM {} w CROSS JOIN {threads} t CROSS JOIN {log} l
-                 WHERE t.id = w.value AND t.head - t.base < 64 AND {} AND length(l.body) < $1",
-                DB::TEXTS,
-                DB::entries("t.number", "t.base", "t.head")
+            // A long log comes with no entries, and a large entry with no body.
+            load_some: sql(DB::for_each_text(
+                &format!("t.id, t.head, t.fence, {held}, t.mail, {sequence}, CASE WHEN length(l.body) < $1 THEN l.body END"),
+                &format!(
+                    "{threads} t LEFT JOIN {log} l ON {} WHERE t.id = w.value",
+                    DB::entries("t.number", "t.base", "CASE WHEN t.head - t.base < 64 THEN t.head ELSE 0 END")
+                ),
             )),
             writer_of: sql(format!(
                 "SELECT l.fence FROM {threads} t JOIN {log} l ON {} WHERE t.id = $1",

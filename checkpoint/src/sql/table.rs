@@ -23,7 +23,7 @@ where
     async fn get(&self, space: &str, keys: &[&str]) -> Result<Vec<(String, Vec<u8>)>, StoreError> {
         let keys = serde_json::json!(keys).to_string();
         let statement = query_as(self.statements.get.clone()).bind(space.to_owned()).bind(keys);
-        let rows: Vec<(String, Option<Vec<u8>>)> = self.fetch(statement).await?;
+        let rows: Vec<(String, Option<Vec<u8>>)> = self.reader.fetch(statement).await?;
         Ok(rows.into_iter().filter_map(|(key, value)| Some((key, value?))).collect())
     }
 
@@ -36,7 +36,7 @@ where
     ) -> Result<Vec<(String, Vec<u8>)>, StoreError> {
         let statement = if until.is_some() { &self.statements.scan_until } else { &self.statements.scan };
         let statement = query_as(statement.clone()).bind(space.to_owned()).bind(from.to_owned()).bind(i64::from(limit));
-        self.fetch(until.into_iter().fold(statement, |it, until| it.bind(until.to_owned()))).await
+        self.reader.fetch(until.into_iter().fold(statement, |it, until| it.bind(until.to_owned()))).await
     }
 
     async fn write(&self, space: &str, writes: &[(String, RowWrite)]) -> Result<(), StoreError> {
@@ -48,7 +48,7 @@ where
             false => Ok(()),
         };
         if let [(key, write)] = writes {
-            return verdict(write, self.fetch(statement::<DB>(&self.statements, space, key, write)).await?);
+            return verdict(write, self.reader.fetch(statement::<DB>(&self.statements, space, key, write)).await?);
         }
         let _turn = self.turn().await;
         let mut transaction = self.pool().begin().await.map_err(classify::<DB>)?;
@@ -62,7 +62,7 @@ where
     }
 
     async fn next_space(&self, after: &str) -> Result<Option<String>, StoreError> {
-        let mut spaces = self.fetch(query_as(self.statements.next_space.clone()).bind(after.to_owned())).await?;
+        let mut spaces = self.reader.fetch(query_as(self.statements.next_space.clone()).bind(after.to_owned())).await?;
         Ok(spaces.pop().map(|(space,)| space))
     }
 }

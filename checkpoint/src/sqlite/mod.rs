@@ -124,9 +124,11 @@ impl Sqlite {
         }
         let (mut writer, tables) = (sqlx::Sqlite::writer(&pool).await.map_err(failed)?, Tables::new(""));
         sqlx::Sqlite::warm(&mut writer, &tables).await.map_err(failed)?;
-        // Detaching the writer may have emptied the pool, and the first load should not pay for that.
-        pool.acquire().await.map_err(failed)?;
-        Ok(Self::new(pool, tables, writer, false))
+        let store = Self::new(pool, tables, writer, false);
+        if missing == IfMissing::Create {
+            store.warm_loads().await?;
+        }
+        Ok(store)
     }
 }
 
@@ -193,6 +195,10 @@ impl Dialect for sqlx::Sqlite {
 
     fn entries(thread: &str, first: &str, last: &str) -> String {
         format!("l.id BETWEEN {thread} * 4294967296 + {first} AND {thread} * 4294967296 + {last}")
+    }
+
+    fn for_each_text(columns: &str, source: &str) -> String {
+        format!("SELECT {columns} FROM {} w CROSS JOIN {source}", Self::TEXTS)
     }
 
     fn is_transient(error: &dyn DatabaseError) -> bool {

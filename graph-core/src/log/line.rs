@@ -122,10 +122,12 @@ impl Line for Pending {
 impl Line for Name {
     #[inline]
     fn write(&self, out: &mut Vec<u8>) {
-        if self.bytes().any(|byte| matches!(byte, ..b' ' | b'"' | b'\\')) {
+        let name = self.as_bytes();
+        if name.iter().any(|byte| matches!(byte, ..b' ' | b'"' | b'\\')) {
             return serialize(self, out);
         }
         out.push(b'"');
-        out.extend(self.bytes().chain(*b"\""));
+        out.extend_from_slice(name);
+        out.push(b'"');
     }
 }
