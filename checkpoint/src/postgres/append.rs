@@ -78,6 +78,8 @@ async fn run(connection: &mut PgConnection, statement: SqlStr, rows: &[Columns<'
 }
 
 fn statement(tables: &Tables, parts: Parts, lone: bool, locks: Locks) -> SqlStr {
+    // Each statement is planned afresh for its first five runs, which costs a batch more than its spare parts do.
+    let parts = if lone { parts } else { Parts { creates: true, moves: true, shapes: true, ..parts } };
     tables.append((parts, usize::from(lone), locks), || text(tables, parts, lone, locks))
 }
 

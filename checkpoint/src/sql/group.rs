@@ -4,6 +4,7 @@
 //! request and means that no caller depends on another's future being polled.
 
 use std::collections::VecDeque;
+use std::mem;
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
@@ -21,11 +22,17 @@ pub(super) struct Group<T, R>(Mutex<Queue<T, R>>);
 struct Queue<T, R> {
     waiting: VecDeque<(T, usize, oneshot::Sender<R>)>,
     flight: Option<Flight>,
+    /// How many requests the last flight had.
+    served: usize,
 }
 
 impl<T, R: Send + 'static> Group<T, R> {
     pub(super) fn new() -> Self {
-        Self(Mutex::new(Queue { waiting: VecDeque::new(), flight: None }))
+        Self(Mutex::new(Queue { waiting: VecDeque::new(), flight: None, served: 0 }))
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.0.lock().flight.as_ref().is_none_or(|flight| flight.peek().is_some())
     }
 
     /// Returns once some call of `serve` that began after this one has dealt with `request`, which has so many `bytes`.
@@ -35,6 +42,7 @@ impl<T, R: Send + 'static> Group<T, R> {
     {
         let (reply, mut outcome) = oneshot::channel();
         self.0.lock().waiting.push_back((request, bytes, reply));
+        let mut may_yield = true;
         loop {
             let flight = {
                 let mut queue = self.0.lock();
@@ -43,9 +51,14 @@ impl<T, R: Send + 'static> Group<T, R> {
                 if let Ok(outcome) = outcome.try_recv() {
                     return outcome;
                 }
-                current.unwrap_or_else(|| queue.launch(&serve))
+                // Those whom the last flight served have just been woken, and most will be back at once.
+                let is_early = queue.waiting.len() < queue.served / 2;
+                current.or_else(|| (!(is_early && mem::take(&mut may_yield))).then(|| queue.launch(&serve)))
             };
-            flight.await;
+            match flight {
+                Some(flight) => flight.await,
+                None => tokio::task::yield_now().await,
+            }
         }
     }
 }
@@ -64,6 +77,7 @@ impl<T, R: Send + 'static> Queue<T, R> {
                 replies.push(reply);
             }
         }
+        self.served = batch.len();
         let flight = serve(batch).map(|outcomes| {
             replies.into_iter().zip(outcomes).for_each(|(reply, outcome)| _ = reply.send(outcome));
         });

@@ -35,19 +35,24 @@ where
 {
     /// Loads that come while something else is being read share a statement.
     pub(super) async fn load_head(&self, thread: &str) -> Result<Option<Loaded>, StoreError> {
-        if !self.reader.is_idle() {
+        let mut slot = self.reader.slot().filter(|_| self.loads.is_idle());
+        if slot.is_none() {
             let load = |threads: Vec<String>| {
-                let (reader, statement) = (self.reader.clone(), self.statements.load_some.clone());
-                // Each meets a failure again by itself, and learns its cause.
-                async move { Self::find(&reader, statement, &threads).await.unwrap_or(vec![Found::Unknown; threads.len()]) }
+                let (reader, statement) = (self.batch_reader.clone(), self.statements.load_some.clone());
+                async move {
+                    // Each meets a failure again by itself, and learns its cause.
+                    let found = Self::find(&reader, statement, &threads).await;
+                    found.unwrap_or_else(|_| vec![Found::Unknown; threads.len()])
+                }
             };
-            match self.loads.submit(thread.to_owned(), 0, load).await {
+            slot = match self.loads.submit(thread.to_owned(), 0, load).await {
                 Found::Whole(loaded) => return Ok(Some(loaded)),
                 Found::Nothing => return Ok(None),
-                Found::Unknown => {}
-            }
+                Found::Unknown => self.reader.slot(),
+            };
         }
-        Ok(loaded(self.reader.fetch(query_as(self.statements.load.clone()).bind(thread.to_owned())).await?))
+        let statement = query_as(self.statements.load.clone()).bind(thread.to_owned());
+        Ok(loaded(self.reader.fetch_on(slot, statement).await?))
     }
 
     pub(super) async fn find(
@@ -72,9 +77,8 @@ where
 
     /// Opens the connections that loads use, and readies their statements.
     pub(crate) async fn warm_loads(&self) -> Result<(), StoreError> {
-        let shared = || Self::find(&self.reader, self.statements.load_some.clone(), &[]);
-        self.load_head("").await?;
-        futures_util::future::try_join(shared(), shared()).await.map(drop)
+        let shared = Self::find(&self.batch_reader, self.statements.load_some.clone(), &[]);
+        futures_util::future::try_join(self.load_head(""), shared).await.map(drop)
     }
 }
 

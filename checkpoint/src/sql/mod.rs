@@ -32,11 +32,12 @@ use self::writer::Writer;
 
 /// A checkpointer on a SQL database. Make one through the `Sqlite` or `Postgres` alias.
 ///
-/// Besides its pool it keeps a connection for appends and one for reads, and opens another for heartbeats once a run
+/// Besides its pool it keeps a connection for appends and two for reads, and opens another for heartbeats once a run
 /// has lasted a second.
 pub struct SqlStore<DB: Dialect> {
     writer: Arc<Writer<DB>>,
     reader: Arc<Reader<DB>>,
+    batch_reader: Arc<Reader<DB>>,
     statements: Arc<Statements>,
     loads: Arc<Group<String, Found>>,
     group: Arc<Group<Work, Result<(), StoreError>>>,
@@ -49,6 +50,7 @@ impl<DB: Dialect> SqlStore<DB> {
         let statements = Arc::new(Statements::new::<DB>(&tables));
         Self {
             reader: Arc::new(Reader::new(pool.clone(), uncached)),
+            batch_reader: Arc::new(Reader::new(pool.clone(), uncached)),
             loads: Arc::new(Group::new()),
             writer: Arc::new(Writer::new(pool, tables, writer, uncached)),
             statements,
@@ -74,6 +76,7 @@ impl<DB: Dialect> Clone for SqlStore<DB> {
         Self {
             writer: self.writer.clone(),
             reader: self.reader.clone(),
+            batch_reader: self.batch_reader.clone(),
             loads: self.loads.clone(),
             statements: self.statements.clone(),
             group: self.group.clone(),
@@ -233,6 +236,7 @@ where
             self.pool().close().await;
         }
         self.reader.close().await;
+        self.batch_reader.close().await;
         self.writer.close().await;
     }
 }

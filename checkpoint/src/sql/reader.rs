@@ -3,10 +3,12 @@
 use sqlx::query::QueryAs;
 use sqlx::{Connection, Executor, FromRow, IntoArguments, Pool};
 use throughline_core::storage::StoreError;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, MutexGuard};
 
 use super::dialect::{Dialect, bounded, classify};
 use super::writer::Session;
+
+type Slot<'a, DB> = MutexGuard<'a, Option<<DB as sqlx::Database>::Connection>>;
 
 pub(super) struct Reader<DB: Dialect> {
     pool: Pool<DB>,
@@ -21,12 +23,13 @@ impl<DB: Dialect> Reader<DB> {
         Self { pool, uncached, at_hand: Mutex::default() }
     }
 
-    pub(super) fn is_idle(&self) -> bool {
-        self.at_hand.try_lock().is_ok()
+    /// The connection at hand, unless it is in use.
+    pub(super) fn slot(&self) -> Option<Slot<'_, DB>> {
+        self.at_hand.try_lock().ok()
     }
 
     pub(super) async fn close(&self) {
-        if let Some(connection) = self.at_hand.try_lock().ok().and_then(|mut slot| slot.take()) {
+        if let Some(connection) = self.slot().and_then(|mut slot| slot.take()) {
             _ = connection.close().await;
         }
     }
@@ -41,8 +44,18 @@ where
     where
         R: for<'r> FromRow<'r, DB::Row> + Send + Unpin,
     {
-        let (mut slot, mut pooled) = (self.at_hand.try_lock().ok(), None);
-        let mut own = slot.as_mut().and_then(|slot| slot.take());
+        self.fetch_on(self.slot(), statement).await
+    }
+
+    pub(super) async fn fetch_on<R>(
+        &self,
+        mut slot: Option<Slot<'_, DB>>,
+        statement: QueryAs<'_, DB, R, DB::Arguments>,
+    ) -> Result<Vec<R>, StoreError>
+    where
+        R: for<'r> FromRow<'r, DB::Row> + Send + Unpin,
+    {
+        let (mut own, mut pooled) = (slot.as_mut().and_then(|slot| slot.take()), None);
         let connection = match &mut own {
             Some(connection) => connection,
             None => match self.pool.acquire().await.map_err(classify::<DB>)? {

@@ -119,10 +119,11 @@ impl Sqlite {
         let retries = ConstantBuilder::new().with_delay(Duration::from_millis(10)).with_jitter().with_max_times(1_000);
         let busy = |error: &sqlx::Error| error.as_database_error().is_some_and(sqlx::Sqlite::is_transient);
         (|| query("PRAGMA journal_mode = WAL").execute(&pool)).retry(retries).when(busy).await.map_err(failed)?;
+        let (mut writer, tables) = (pool.acquire().await.map_err(failed)?.detach(), Tables::new(""));
         if !matches!(found, Contents::Ours(_)) {
-            create_tables(&pool).await.map_err(failed)?;
+            create_tables(&mut writer).await.map_err(failed)?;
         }
-        let (mut writer, tables) = (sqlx::Sqlite::writer(&pool).await.map_err(failed)?, Tables::new(""));
+        equip(&mut writer).await.map_err(failed)?;
         sqlx::Sqlite::warm(&mut writer, &tables).await.map_err(failed)?;
         let store = Self::new(pool, tables, writer, false);
         if missing == IfMissing::Create {
@@ -156,8 +157,7 @@ async fn inspect(connection: &mut SqliteConnection) -> sqlx::Result<Contents> {
         .map(Contents::Ours)
 }
 
-async fn create_tables(pool: &SqlitePool) -> sqlx::Result<()> {
-    let mut connection = pool.acquire().await?;
+async fn create_tables(connection: &mut SqliteConnection) -> sqlx::Result<()> {
     let mut transaction = connection.begin_with("BEGIN IMMEDIATE").await?;
     // Another process may have got here first.
     if !matches!(inspect(&mut transaction).await?, Contents::Ours(_)) {
@@ -165,6 +165,17 @@ async fn create_tables(pool: &SqlitePool) -> sqlx::Result<()> {
         query("INSERT INTO throughline_schema VALUES ($1)").bind(SCHEMA_VERSION).execute(&mut *transaction).await?;
     }
     transaction.commit().await
+}
+
+/// Makes a connection the one that writes.
+async fn equip(connection: &mut SqliteConnection) -> sqlx::Result<()> {
+    let (timeout, views) = (BUSY_TIMEOUT.as_millis(), append::views());
+    let statements = format!(
+        "PRAGMA synchronous = FULL; PRAGMA busy_timeout = {timeout}; PRAGMA temp_store = MEMORY;
+         PRAGMA wal_autocheckpoint = {WAL_PAGES}; {views}; {}",
+        rows::VIEW
+    );
+    raw_sql(AssertSqlSafe(statements)).execute(connection).await.map(drop)
 }
 
 /// A URL, a mistyped one, or libpq's `key=value` form. Taken for a path, it would put a password in a file's name.
@@ -208,15 +219,7 @@ impl Dialect for sqlx::Sqlite {
 
     async fn writer(pool: &SqlitePool) -> sqlx::Result<SqliteConnection> {
         let mut connection = pool.acquire().await?.detach();
-        let timeout = BUSY_TIMEOUT.as_millis();
-        let pragmas = format!(
-            "PRAGMA synchronous = FULL; PRAGMA busy_timeout = {timeout}; PRAGMA temp_store = MEMORY;
-             PRAGMA wal_autocheckpoint = {WAL_PAGES}"
-        );
-        raw_sql(AssertSqlSafe(format!("{pragmas}; {}; {}", append::views(), rows::VIEW)))
-            .execute(&mut connection)
-            .await?;
-        Ok(connection)
+        equip(&mut connection).await.map(|()| connection)
     }
 
     async fn renewer(pool: &SqlitePool) -> sqlx::Result<SqliteConnection> {
