@@ -185,3 +185,34 @@ async fn no_step_clones_the_state() {
     let outcome = graph.with_checkpointer(Memory::new()).thread("t").invoke(Large::update()).await.unwrap();
     assert_eq!(outcome.state().count, 201);
 }
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_node_that_has_turned_slow_is_spread_over_the_cores_again() {
+    let (together, running) = (Arc::new(AtomicUsize::new(0)), Arc::new(AtomicUsize::new(0)));
+    let seen = together.clone();
+    let work = async move |blocks: bool| {
+        if blocks {
+            seen.fetch_max(running.fetch_add(1, SeqCst) + 1, SeqCst);
+            std::thread::sleep(Duration::from_millis(50));
+            running.fetch_sub(1, SeqCst);
+        }
+        Ok(Job::update().add_total(1))
+    };
+    let graph = StateGraph::<Job>::new("job").add_worker("work", work);
+    let graph = graph.fan_out(START, "work", |job| [job.note == "slow"; 12]).compile().unwrap();
+    for note in ["quick", "quick", "quick", "slow"] {
+        assert_eq!(graph.invoke(Job::update().note(note)).await.unwrap().total, 12);
+    }
+    assert_eq!(together.load(SeqCst), 2);
+}
+
+#[tokio::test]
+async fn odd_names_and_null_inputs_read_back() {
+    const ODD: &str = "a \"worker\" \\ é";
+    let graph = StateGraph::<Job>::new("job").add_worker(ODD, async |(): ()| Ok(Job::update().add_total(1)));
+    let thread = graph.fan_out(START, ODD, |_| [(); 2]).interrupt_before(ODD).in_memory();
+    let pause = thread.invoke(Job::update()).await.paused();
+    assert_eq!(thread.state().await.unwrap().next, [ODD; 2]);
+    assert_eq!(thread.resume(Decision::approve(pause.id())).await.done().total, 2);
+    assert_eq!(thread.state().await.unwrap().values.total, 2);
+}

@@ -9,6 +9,7 @@ pub(super) async fn run(stores: &Stores) {
     a_load_starts_at_a_snapshot(stores).await;
     a_load_goes_on_from_an_entry(stores).await;
     several_threads_load_as_each_would(stores).await;
+    loads_at_once_each_get_their_own(stores).await;
     an_append_must_follow_the_head(stores).await;
     a_repeated_append_changes_nothing(stores).await;
     a_deleted_thread_leaves_nothing(stores).await;
@@ -73,6 +74,21 @@ async fn several_threads_load_as_each_would(stores: &Stores) {
         let alone = stores.load(&thread).await;
         assert!(threads.contains(&thread) && loaded.entries == alone.entries, "{thread} has the same entries");
         assert_eq!((loaded.head, loaded.held, loaded.has_mail), (alone.head, alone.held, alone.has_mail));
+    }
+}
+
+async fn loads_at_once_each_get_their_own(stores: &Stores) {
+    let mut long = stores.create("log/long", HOLD).await;
+    for step in 0..70 {
+        long.write(&[step], HOLD).await.unwrap();
+    }
+    let threads = ["log/after", "log/large", "log/long", "log/absent", "log/snapshots", "log/'\"%_\\ é 🦀"].repeat(15);
+    let read = async |thread: &&str| {
+        let loaded = stores.store.load(thread, None).await.unwrap();
+        loaded.map(|loaded| (loaded.head, loaded.held, loaded.has_mail, loaded.entries))
+    };
+    for (thread, loaded) in threads.iter().zip(futures_util::future::join_all(threads.iter().map(read)).await) {
+        assert!(loaded == read(thread).await, "{thread} loads among others as it does alone");
     }
 }
 

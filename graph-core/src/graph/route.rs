@@ -30,7 +30,7 @@ impl Routed {
     #[inline]
     pub(super) fn of(route: impl Into<Route> + 'static) -> Self {
         match (&route as &dyn Any).downcast_ref() {
-            Some(name) => Self::To(*name),
+            Some(&name) => Self::To(name),
             None => Self::Along(Box::new(route.into())),
         }
     }
