@@ -30,7 +30,7 @@ struct Details {
 }
 
 /// What went wrong, in terms that a web handler can map to a status.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// `compile` found defects in the graph.

@@ -11,6 +11,7 @@ mod decision;
 mod delta;
 mod error;
 mod events;
+pub mod fleet;
 mod graph;
 mod json;
 mod limits;

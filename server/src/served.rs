@@ -46,7 +46,7 @@ pub(crate) trait Served: Send + Sync {
 
     fn approve_with(&self, id: &str, edit: &Value) -> Result<Decision, Error>;
 
-    /// Commits a run. `worker` executes it if it has room, and otherwise the thread is due for whoever does.
+    /// Commits a run. `worker` executes it or tells its fleet, and meanwhile the thread is due for any worker.
     async fn submit(&self, worker: &WorkerHandle, submission: Submission) -> Result<(), Error>;
 
     async fn seed(&self, thread: &str, values: &Value, metadata: Metadata) -> Result<(), Error>;

@@ -12,6 +12,7 @@ use axum::middleware::from_fn_with_state;
 use axum::routing::get;
 use axum::serve::ListenerExt;
 use futures_util::FutureExt;
+use throughline_core::fleet::Fleet;
 use throughline_core::{Graph, Result, State, Storage, Worker};
 use throughline_nodes::Store;
 use tokio::net::{TcpListener, ToSocketAddrs};
@@ -71,6 +72,11 @@ impl Server {
     /// Executes at most this many runs at once. The default is 2,048. Others are accepted, and wait on disk.
     pub fn concurrency(self, runs: usize) -> Self {
         Self { worker: self.worker.concurrency(runs), ..self }
+    }
+
+    /// Hands every run to `fleet`, such as Temporal, in which this server is one worker.
+    pub fn fleet(self, fleet: impl Fleet) -> Self {
+        Self { worker: self.worker.fleet(fleet), ..self }
     }
 
     /// Lets runs carry this key in their `config`, `configurable` or `context`, though it has no effect here.

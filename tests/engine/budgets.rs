@@ -12,7 +12,7 @@ on_stores!([memory, sqlite, postgres]: usage_outlasts_a_restart_and_an_undo);
 /// A recorded call of a model that reads 10 tokens, writes 5 and costs a cent.
 async fn call(ctx: &Ctx, model: &str) -> Result<()> {
     ctx.step(model, async |step| {
-        let permit = step.permit_model_call(model, model != "unpriced")?;
+        let permit = step.permit_model_call(model, model != "unpriced").await?;
         tokio::time::sleep(Duration::from_millis(1)).await;
         let mut usage = Usage::model_call(10, 5);
         usage.cost = Cost::dollars(0.01);

@@ -143,12 +143,12 @@ async fn an_append_is_its_items_and_a_page_reads_only_back_to_a_snapshot() {
 async fn calls_in_a_subgraph_are_listed_with_what_they_returned() {
     let node = async |_: Arc<Job>, ctx: Ctx| {
         let failing = ctx.step("first", async |step| {
-            step.permit_model_call("small", false)?.record("small", Usage::model_call(3, 0)).await?;
+            step.permit_model_call("small", false).await?.record("small", Usage::model_call(3, 0)).await?;
             Err::<(), _>("overloaded".into())
         });
         assert!(failing.await.is_err());
         let search = ctx.step("search", async |step| {
-            step.permit_tool_call()?.record("search", Usage::tool_call()).await?;
+            step.permit_tool_call().await?.record("search", Usage::tool_call()).await?;
             // Far more than a snapshot of the thread, so that one falls inside this step.
             Ok("x".repeat(20_000))
         });

@@ -20,7 +20,7 @@ async fn quote(order: Arc<Order>, ctx: Ctx) -> Result<OrderUpdate> {
     let call = ctx.step("price", async |step| {
         let mut usage = Usage::model_call(100, 20);
         usage.cost = Cost::dollars(0.25);
-        step.permit_model_call("small", true)?.record("small", usage).await?;
+        step.permit_model_call("small", true).await?.record("small", usage).await?;
         Ok("forty".to_owned())
     });
     let price = call.await?;
@@ -33,7 +33,7 @@ async fn quote(order: Arc<Order>, ctx: Ctx) -> Result<OrderUpdate> {
 }
 
 async fn ship(_: Arc<Order>, ctx: Ctx) -> Result<OrderUpdate> {
-    ctx.permit_tool_call()?.record("courier", Usage::tool_call()).await?;
+    ctx.permit_tool_call().await?.record("courier", Usage::tool_call()).await?;
     Ok(Order::update().push_log("shipped"))
 }
 

@@ -15,9 +15,10 @@ pub use spend::Permit;
 pub use step::{RecordedStep, Step, did_not_happen};
 pub use transaction::Commit;
 
+use crate::error::error;
 use crate::events::Happening;
 use crate::log::Path;
-use crate::{Approval, Cause, Name, PartialText, strings};
+use crate::{Approval, Cause, Error, Name, PartialText, strings};
 
 /// A task's handle on its run: it records steps, asks questions, calls graphs and sends events.
 ///
@@ -33,6 +34,14 @@ impl Ctx {
     #[inline]
     pub(crate) fn new(scope: Arc<Scope>) -> Self {
         Self { scope, within: None }
+    }
+
+    /// Guards what only the process that holds the thread can do.
+    fn refuse_if_placed(&self, what: &str) -> Result<(), Error> {
+        match self.scope.place.run.journal.uplink() {
+            Some(_) => Err(error!(InvalidGraph, "a placed node cannot {what}: do that in a node that is not placed")),
+            None => Ok(()),
+        }
     }
 
     /// The name of the running node.

@@ -3,6 +3,7 @@
 use super::Ctx;
 use crate::events::Happening;
 use crate::log::Record;
+use crate::run::Uplink;
 use crate::{Error, Spending, Spent, Usage};
 
 impl Ctx {
@@ -15,42 +16,46 @@ impl Ctx {
     ///
     /// Ask inside the [`step`](Self::step) that makes the call, and pass an error on with `?`. A model with no price
     /// is refused if a budget limits dollars.
-    pub fn permit_model_call(&self, model: &str, has_price: bool) -> Result<Permit<'_>, Error> {
-        if !has_price {
-            self.scope.place.account.require_price(model)?;
-        }
-        self.permit(Usage::model_call(0, 0))
+    pub async fn permit_model_call(&self, model: &str, has_price: bool) -> Result<Permit<'_>, Error> {
+        self.permit(Usage::model_call(0, 0), (!has_price).then_some(model)).await
     }
 
     /// Like [`permit_model_call`](Self::permit_model_call), for a tool.
-    pub fn permit_tool_call(&self) -> Result<Permit<'_>, Error> {
-        self.permit(Usage::tool_call())
+    pub async fn permit_tool_call(&self) -> Result<Permit<'_>, Error> {
+        self.permit(Usage::tool_call(), None).await
     }
 
-    fn permit(&self, call: Usage) -> Result<Permit<'_>, Error> {
-        let account = &self.scope.place.account;
+    pub(crate) async fn permit(&self, call: Usage, unpriced: Option<&str>) -> Result<Permit<'_>, Error> {
+        let (account, journal) = (&self.scope.place.account, &self.scope.place.run.journal);
+        unpriced.into_iter().try_for_each(|model| account.require_price(model))?;
         // Under the book's lock, so that no other call comes between the check and the count.
         self.scope.with_book(|book| {
             account.check(&book.image().meter, &call).map(|()| account.adjust(call, u64::saturating_add))
         })?;
-        Ok(Permit { ctx: self, call })
+        let mut permit = Permit { ctx: self, call, lender: None };
+        // The thread's owner keeps the budgets that a placed task shares with its siblings.
+        if let Some(uplink) = journal.uplink().filter(|uplink| uplink.is_limited) {
+            Box::pin(async { journal.commit().await.and(uplink.permit(call, unpriced).await) }).await?;
+            permit.lender = Some(uplink);
+        }
+        Ok(permit)
     }
 }
 
 /// Room in the budgets for one call, which is given back if this is dropped.
-#[derive(Debug)]
 #[must_use = "record what the call used"]
 pub struct Permit<'a> {
     ctx: &'a Ctx,
     call: Usage,
+    lender: Option<&'a Uplink>,
 }
 
 impl Permit<'_> {
     /// Stores what the call of the model or the tool `name` used, and tells the run's stream.
     pub async fn record(mut self, name: &str, usage: Usage) -> Result<(), Error> {
-        let (ctx, call) = (self.ctx, self.call);
+        let ctx = self.ctx;
         let node = ctx.path().iter().map(|name| name.as_str()).chain([ctx.node()]).collect::<Vec<_>>().join("/");
-        let (model, tool) = if call.tool_calls > 0 { (None, Some(name.into())) } else { (Some(name.into()), None) };
+        let (model, tool) = if self.is_for_tool() { (None, Some(name.into())) } else { (Some(name.into()), None) };
         let (path, spent) = (ctx.enclosing()?, Spent { node, model, usage });
         ctx.scope.with_book(|book| {
             self.give_back();
@@ -61,13 +66,26 @@ impl Permit<'_> {
         Ok(())
     }
 
-    fn give_back(&mut self) {
+    pub(crate) fn is_for_tool(&self) -> bool {
+        self.call.tool_calls > 0
+    }
+
+    /// Makes way for the call's record, which a lender takes as the return of its room too.
+    pub(crate) fn give_back(&mut self) {
+        self.lender = None;
         self.ctx.scope.place.account.adjust(std::mem::take(&mut self.call), u64::saturating_sub);
+    }
+}
+
+impl std::fmt::Debug for Permit<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Permit").field("call", &self.call).finish_non_exhaustive()
     }
 }
 
 impl Drop for Permit<'_> {
     fn drop(&mut self) {
+        self.lender.into_iter().for_each(|lender| lender.give_back(self.call));
         self.give_back();
     }
 }

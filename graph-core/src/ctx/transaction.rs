@@ -29,6 +29,7 @@ impl Ctx {
         key: &str,
         work: impl Future<Output = Result<(T, Commit)>> + Send + 'static,
     ) -> Result<T> {
+        self.refuse_if_placed("make a SQL step")?;
         let (scope, path) = (self.scope.clone(), self.take_key(key)?);
         match scope.memo(&path)? {
             Some(Memo::Result(value)) => return replayed(key, &value),

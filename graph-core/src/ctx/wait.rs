@@ -83,6 +83,7 @@ impl Ctx {
     }
 
     async fn message<C: Channel>(&self, channel: &C, within: Option<Duration>) -> Result<Option<C::Message>> {
+        self.refuse_if_placed("receive a message")?;
         let (name, topic) = channel.address();
         check_name("the name of a signal or a topic", name)?;
         let (kind, on) =

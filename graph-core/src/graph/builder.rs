@@ -8,12 +8,12 @@ use serde::Serialize;
 
 use super::cache::Cache;
 use super::draft::{Draft, Link, Setting};
-use super::node::{Bound, InputType, Subgraph, payload};
+use super::node::{Bound, InputType, Subgraph, payload, whole_state};
 use super::plan::{Handler, NodePlan};
 use super::route::{Payload, Routed};
 use crate::Topic;
 use crate::limits::TASKS_IN_A_STEP;
-use crate::run::Budgets;
+use crate::run::{Budgets, Hosts};
 use crate::{
     Budget, Command, Error, Gate, Graph, Input, IntoNode, Name, Policy, Result, Route, State, Storable, dispatch,
 };
@@ -24,13 +24,14 @@ use crate::{
 #[must_use = "call `compile` to get a graph"]
 pub struct StateGraph<S: State, D = ()> {
     draft: Draft<S>,
+    hosts: Hosts,
     deps: Arc<D>,
 }
 
 impl<S: State> StateGraph<S> {
     /// Starts a graph. Threads record its name, and only a graph of that name can run them.
     pub fn new(name: impl Into<Name>) -> Self {
-        Self { draft: Draft::new(name.into()), deps: Arc::new(()) }
+        Self { draft: Draft::new(name.into()), hosts: Hosts::new(), deps: Arc::new(()) }
     }
 }
 
@@ -56,12 +57,12 @@ fn names(names: impl IntoIterator<Item = impl Into<Name>>) -> Vec<Name> {
 impl<S: State, D: Send + Sync + 'static> StateGraph<S, D> {
     /// Gives the nodes added after this call a third argument, `Arc<E>`, for clients and pools. It is never stored.
     pub fn with_deps<E>(self, deps: E) -> StateGraph<S, E> {
-        StateGraph { draft: self.draft, deps: Arc::new(deps) }
+        StateGraph { draft: self.draft, hosts: self.hosts, deps: Arc::new(deps) }
     }
 
     /// Adds a node that reads the state: an `async fn(Arc<S>, Ctx) -> Result<SUpdate>`, or any other [`IntoNode`].
     pub fn add_node<Form: 'static>(self, name: impl Into<Name>, node: impl IntoNode<S, Arc<S>, D, Form>) -> Self {
-        self.add(name.into(), node, |state, _| state.clone(), None)
+        self.add(name.into(), node, whole_state, None)
     }
 
     /// Adds a node that reads an input of its own, once for each [`dispatch`] or item of a `fan_out`.
@@ -77,7 +78,7 @@ impl<S: State, D: Send + Sync + 'static> StateGraph<S, D> {
         mut self,
         name: Name,
         node: impl IntoNode<S, I, D, Form>,
-        select: impl Fn(&Arc<S>, Option<&dyn Payload>) -> I + Send + Sync + 'static,
+        select: impl Fn(Option<&Arc<S>>, Option<&dyn Payload>) -> I + Send + Sync + 'static,
         input: Option<InputType>,
     ) -> Self {
         let runner = Bound { node, deps: self.deps.clone(), select, form: PhantomData };
@@ -97,7 +98,7 @@ impl<S: State, D: Send + Sync + 'static> StateGraph<S, D> {
     ) -> Self {
         let (name, shape) = (name.into(), graph.plan.shape.clone());
         let enter = move |state: Arc<S>| enter(&state).into();
-        self.add_node(&name, Subgraph { graph, enter, leave }).set(name, Setting::Subgraph(shape))
+        self.host(&name, &graph).add_node(&name, Subgraph { graph, enter, leave }).set(name, Setting::Subgraph(shape))
     }
 
     /// Adds a graph as a worker, which runs once for each dispatched input.
@@ -110,7 +111,17 @@ impl<S: State, D: Send + Sync + 'static> StateGraph<S, D> {
     ) -> Self {
         let (name, shape) = (name.into(), graph.plan.shape.clone());
         let enter = move |input: I| enter(input).into();
-        self.add_worker::<I, _>(&name, Subgraph { graph, enter, leave }).set(name, Setting::Subgraph(shape))
+        self.host(&name, &graph)
+            .add_worker::<I, _>(&name, Subgraph { graph, enter, leave })
+            .set(name, Setting::Subgraph(shape))
+    }
+
+    /// Lets other processes find the nodes that a subgraph places.
+    fn host<C: State>(mut self, node: &Name, graph: &Graph<C>) -> Self {
+        if graph.has_placed_nodes() {
+            self.hosts.push((node.clone(), Box::new(graph.clone())));
+        }
+        self
     }
 
     /// Runs `to` in the step after `from`. Several edges from one node run in parallel.
@@ -187,6 +198,15 @@ impl<S: State, D: Send + Sync + 'static> StateGraph<S, D> {
     /// Sets the retries, timeout and concurrency of `node`.
     pub fn policy(self, node: impl Into<Name>, policy: Policy) -> Self {
         self.set(node, Setting::Policy(policy))
+    }
+
+    /// In a [fleet](crate::Worker::fleet), runs the tasks of `node` in the processes that serve `queue`. Anywhere else
+    /// they run in place.
+    ///
+    /// The thread's owner still records all that they do. In a fleet, such a node cannot [`receive`](crate::Ctx::receive)
+    /// or make a SQL step.
+    pub fn place(self, node: impl Into<Name>, queue: impl Into<Name>) -> Self {
+        self.policy(node, Policy { queue: Some(queue.into()), ..Policy::new() })
     }
 
     /// Sets the policy for whatever a node's own leaves unset. Subgraphs keep their own defaults.
@@ -325,7 +345,8 @@ impl<S: State, D: Send + Sync + 'static> StateGraph<S, D> {
 
     /// Checks the graph. The error lists every defect: unknown or unreachable nodes, loops with no way out, and so on.
     pub fn compile(self) -> Result<Graph<S>, Error> {
-        self.draft.compile().map(Graph::new)
+        let hosts = (!self.hosts.is_empty()).then(|| Arc::new(self.hosts));
+        self.draft.compile().map(|plan| Graph { hosts, ..Graph::new(plan) })
     }
 
     fn link(mut self, link: Link<S>) -> Self {

@@ -257,6 +257,8 @@ impl<S: State> Resolver<S> {
         if node.policy.concurrency == Some(0) {
             self.defect(format!("node `{name}` has a concurrency of 0, so it would never run"));
         }
+        let queue = self.plan.nodes[id].policy.queue.as_ref().map(|queue| check_name("a queue's name", queue));
+        self.defects.extend(queue.and_then(Result::err).map(|problem| format!("node `{name}`: {problem}")));
         let rescues = self.targets(&name, &rescues, EdgeKind::Error);
         let node = &mut self.plan.nodes[id];
         node.gotos = sorted([node.gotos.as_slice(), &rescues].concat());

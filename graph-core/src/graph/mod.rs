@@ -23,7 +23,7 @@ pub use route::{Command, END, Route, START, Target, dispatch};
 pub use shape::{Edge, EdgeKind, NodeShape, Shape};
 
 use self::plan::Plan;
-use crate::run::Owner;
+use crate::run::{Exchange, Hosts, Owner};
 use crate::{Durability, Error, ErrorKind, Events, Input, Name, Outcome, State, Storage, Thread};
 
 /// A compiled graph. It is cheap to clone, and any number of runs can share it.
@@ -32,13 +32,17 @@ pub struct Graph<S: State> {
     pub(crate) plan: Arc<Plan<S>>,
     pub(crate) storage: Option<Storage>,
     pub(crate) durability: Durability,
+    pub(crate) hosts: Option<Arc<Hosts>>,
+    /// Set on the copy that a fleet's worker runs.
+    pub(crate) exchange: Option<Arc<Exchange>>,
     /// Set once a run has taken the shape to `storage`.
     pub(crate) shape_saved: Arc<AtomicBool>,
 }
 
 impl<S: State> Graph<S> {
     fn new(plan: Plan<S>) -> Self {
-        Self { plan: Arc::new(plan), storage: None, durability: Durability::default(), shape_saved: Arc::default() }
+        let (storage, durability, hosts, exchange, shape_saved) = Default::default();
+        Self { plan: Arc::new(plan), storage, durability, hosts, exchange, shape_saved }
     }
 
     /// Keeps this graph's threads in `storage`.

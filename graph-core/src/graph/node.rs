@@ -95,8 +95,12 @@ function_nodes! { |input, ctx, deps|
 
 /// A node with its types erased.
 pub(crate) trait Runner<S: State>: Send + Sync {
-    fn start(&self, state: &Arc<S>, input: Option<&dyn Payload>, ctx: MakeCtx<'_>)
-    -> BoxFuture<'_, Result<Command<S>>>;
+    fn start(
+        &self,
+        state: Option<&Arc<S>>,
+        input: Option<&dyn Payload>,
+        ctx: MakeCtx<'_>,
+    ) -> BoxFuture<'_, Result<Command<S>>>;
 }
 
 /// A node with its dependencies. `select` picks its input from the state and the task's payload.
@@ -110,11 +114,11 @@ pub(super) struct Bound<N, D, Select, Form> {
 impl<S: State, I, D: Send + Sync, N, Select, Form> Runner<S> for Bound<N, D, Select, Form>
 where
     N: IntoNode<S, I, D, Form>,
-    Select: Fn(&Arc<S>, Option<&dyn Payload>) -> I + Send + Sync,
+    Select: Fn(Option<&Arc<S>>, Option<&dyn Payload>) -> I + Send + Sync,
 {
     fn start(
         &self,
-        state: &Arc<S>,
+        state: Option<&Arc<S>>,
         input: Option<&dyn Payload>,
         ctx: MakeCtx<'_>,
     ) -> BoxFuture<'_, Result<Command<S>>> {
@@ -122,7 +126,11 @@ where
     }
 }
 
-pub(super) fn payload<S, I: Storable>(_: &Arc<S>, input: Option<&dyn Payload>) -> I {
+pub(super) fn whole_state<S>(state: Option<&Arc<S>>, _: Option<&dyn Payload>) -> Arc<S> {
+    state.expect("only a worker's task lacks the state").clone()
+}
+
+pub(super) fn payload<S, I: Storable>(_: Option<&Arc<S>>, input: Option<&dyn Payload>) -> I {
     input.and_then(|input| (input as &dyn Any).downcast_ref()).cloned().expect("routing checks a worker's input")
 }
 

@@ -159,7 +159,8 @@ impl<S: State> NodePlan<S> {
     /// Whether a task is just one call of the node.
     #[inline]
     pub(crate) fn is_plain(&self) -> bool {
-        self.policy.retry.is_none() && self.policy.timeout.is_none() && self.handler.is_none() && self.cache.is_none()
+        let Policy { retry, timeout, queue, .. } = &self.policy;
+        retry.is_none() && timeout.is_none() && queue.is_none() && self.handler.is_none() && self.cache.is_none()
     }
 }
 

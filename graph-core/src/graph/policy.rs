@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, Name};
 
 /// Settings for a node's tasks. What a node's own policy leaves unset comes from the graph's default policy.
 ///
@@ -34,6 +34,7 @@ pub struct Policy {
     pub(crate) retry: Option<Retry>,
     pub(crate) timeout: Option<Duration>,
     pub(crate) concurrency: Option<usize>,
+    pub(crate) queue: Option<Name>,
 }
 
 impl Policy {
@@ -62,6 +63,7 @@ impl Policy {
             retry: self.retry.or_else(|| default.retry.clone()),
             timeout: self.timeout.or(default.timeout),
             concurrency: self.concurrency.or(default.concurrency),
+            queue: self.queue.or_else(|| default.queue.clone()),
         }
     }
 }

@@ -204,7 +204,9 @@ impl<S: State> Driver<'_, S> {
             (Some(index), None) => {
                 let Machine { plan, state, tasks, step, .. } = &*self.machine;
                 let ending =
-                    Job { plan, state, place: self.place, step: *step, index, task: &tasks[index] }.run().await;
+                    Job { plan, state: Some(state), place: self.place, step: *step, index, task: &tasks[index] }
+                        .run()
+                        .await;
                 // Its record is written with the step's.
                 self.accept(index, ending);
                 Ok(())

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::flight::Flight;
+use super::placed::{Exchange, Placing, Uplink};
 use crate::error::{error, guard};
 use crate::log::{Book, End, Image, Path, Record};
 use crate::storage::heartbeat::Alerts;
@@ -41,6 +42,7 @@ pub(crate) struct Ledger {
     pub(crate) fence: Fence,
     pub(crate) durability: Durability,
     pub(crate) alerts: Arc<Alerts>,
+    pub(crate) placing: Option<Placing>,
 }
 
 pub(crate) struct Journal {
@@ -65,9 +67,16 @@ struct Desk {
 }
 
 impl Ledger {
+    fn uplink(&self) -> Option<&Uplink> {
+        self.placing.as_ref()?.uplink.as_ref()
+    }
+
     async fn send(&self, append: &Append, transaction: Option<Commit>) -> Result<Head, Error> {
         let applied = match transaction {
-            None => self.storage.call(|store| store.append(append)).await,
+            None => match self.uplink() {
+                None => self.storage.call(|store| store.append(append)).await,
+                Some(uplink) => Box::pin(uplink.append(append, &self.storage, &self.alerts)).await,
+            },
             Some(commit) => commit(append.clone()).await.map_err(|error| match error {
                 StoreError::Refused => {
                     error!(LeaseLost, "a SQL step was refused: the thread is in another store, or its lease expired")
@@ -92,6 +101,18 @@ impl Journal {
         let desk = Desk { book, head, flight: None, reserved: false, released: false, failure: None, flushing: false };
         let alerts = ledger.as_ref().map(|ledger| ledger.alerts.clone()).unwrap_or_default();
         Self { ledger: ledger.map(Arc::new), alerts, desk: Mutex::new(desk), unreserved: Notify::new(), has_memos }
+    }
+
+    /// Sends this run's placed tasks to a fleet. It must come before any commit.
+    pub(crate) fn place_through(&mut self, exchange: Arc<Exchange>) {
+        if let Some(ledger) = &mut self.ledger {
+            Arc::get_mut(ledger).expect("no append has shared it").placing = Some(Placing { exchange, uplink: None });
+        }
+    }
+
+    /// The way to the thread's owner, if this is the journal of a task that was placed here.
+    pub(crate) fn uplink(&self) -> Option<&Uplink> {
+        self.ledger.as_ref()?.uplink()
     }
 
     /// Reads or writes the book, unless the thread has been let go or lost.

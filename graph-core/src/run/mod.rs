@@ -9,6 +9,7 @@ mod journal;
 mod owner;
 mod parallel;
 mod place;
+mod placed;
 mod task;
 
 pub(crate) use account::{Account, Budgets};
@@ -19,6 +20,8 @@ pub(crate) use journal::{Journal, Ledger};
 pub(crate) use owner::Owner;
 pub(crate) use parallel::Pace;
 pub(crate) use place::{Place, task_over};
+pub use placed::Errand;
+pub(crate) use placed::{Exchange, Hosts, Uplink};
 
 /// A span that nobody wants still costs a fifth of a bare step once some crate turns on tracing's `log` feature.
 #[inline]

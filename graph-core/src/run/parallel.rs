@@ -190,7 +190,7 @@ impl<S: State> Work<S> {
             Some(limit) => limit.acquire().await.ok(),
             None => None,
         };
-        (*index, Job { plan, state, place, step: *step, index: *index, task }.run().await)
+        (*index, Job { plan, state: Some(state), place, step: *step, index: *index, task }.run().await)
     }
 
     fn report(&self, endings: Endings<S>) {

@@ -10,6 +10,7 @@ use futures_util::future::BoxFuture;
 use tokio::time::Sleep;
 use tracing::{Instrument, info_span};
 
+use super::placed::{Placing, Remote};
 use super::{Place, is_traced};
 use crate::ctx::Scope;
 use crate::error::{error, guard};
@@ -31,7 +32,8 @@ pub(super) enum Ending<S: State> {
 
 pub(super) struct Job<'a, S: State> {
     pub(super) plan: &'a Plan<S>,
-    pub(super) state: &'a Arc<S>,
+    /// A worker's task that is placed here comes without it.
+    pub(super) state: Option<&'a Arc<S>>,
     pub(super) place: &'a Arc<Place>,
     pub(super) step: u64,
     pub(super) index: usize,
@@ -39,11 +41,11 @@ pub(super) struct Job<'a, S: State> {
 }
 
 impl<S: State> Job<'_, S> {
-    fn node(&self) -> &NodePlan<S> {
+    pub(super) fn node(&self) -> &NodePlan<S> {
         &self.plan.nodes[self.task.node]
     }
 
-    fn path(&self) -> Path {
+    pub(super) fn path(&self) -> Path {
         self.place.path.task(self.step, self.index)
     }
 
@@ -65,7 +67,7 @@ impl<S: State> Job<'_, S> {
             self.place.run.drafts.discard(&self.path());
         }
         match ending {
-            Ending::Failed(error) if can_be_mended(&error) => self.handle(error).unwrap_or_else(Ending::Failed),
+            Ending::Failed(error) if self.would_handle(&error) => self.handle(error).unwrap_or_else(Ending::Failed),
             ending => ending,
         }
     }
@@ -77,23 +79,34 @@ impl<S: State> Job<'_, S> {
     }
 
     async fn cached(&self) -> Result<Ending<S>, Error> {
-        let Some(cache) = &self.node().cache else { return self.retried().await };
-        let key = cache.key(self.task.input.as_deref().map_or(&**self.state as &dyn Any, |input| input))?;
+        let (Some(cache), Some(state)) = (&self.node().cache, self.state) else { return self.placed().await };
+        let key = cache.key(self.task.input.as_deref().map_or(&**state as &dyn Any, |input| input))?;
         // What a person said to one task, or has yet to say, must not be taken from another or given to it.
         if self.place.run.journal.read(|book| book.image().is_under_way(&self.path())) {
-            return self.retried().await;
+            return self.placed().await;
         }
         if let Some(command) = cache.get(&key) {
             return Ok(Ending::Finished(command, None));
         }
-        let ending = self.retried().await?;
-        if let Ending::Finished(command, _) = &ending {
+        let ending = self.placed().await?;
+        if let Ending::Finished(command, None) = &ending {
             cache.put(key, command.clone());
         }
         Ok(ending)
     }
 
-    async fn retried(&self) -> Result<Ending<S>, Error> {
+    async fn placed(&self) -> Result<Ending<S>, Error> {
+        if let (Some(queue), Some(ledger)) = (&self.node().policy.queue, &self.place.run.journal.ledger)
+            && let Some(Placing { exchange, uplink }) = &ledger.placing
+            // A task that waited for its own queue could wait for the slot that it holds.
+            && uplink.as_ref().is_none_or(|uplink| uplink.queue != *queue)
+        {
+            return Box::pin(self.elsewhere(ledger, exchange, queue)).await;
+        }
+        self.retried().await
+    }
+
+    pub(super) async fn retried(&self) -> Result<Ending<S>, Error> {
         let Some(retry) = &self.node().policy.retry else { return self.leased_attempt(1).await };
         let (path, journal) = (self.path().own_key("retry", ""), &self.place.run.journal);
         let write = |record| self.place.with_book(|book| book.write(record));
@@ -165,14 +178,19 @@ impl<S: State> Job<'_, S> {
         conclude(&scope.unwrap_or_else(new_scope), ending).unwrap_or_else(Ending::Failed)
     }
 
-    fn handle(&self, error: Error) -> Result<Ending<S>, Error> {
-        let Some(handler) = &self.node().handler else { return Err(error) };
+    /// An error from another process has been before the handler there, where its causes still had their types.
+    pub(super) fn would_handle(&self, error: &Error) -> bool {
+        self.node().handler.is_some() && can_be_mended(error) && error.find::<Remote>().is_none()
+    }
+
+    pub(super) fn handle(&self, error: Error) -> Result<Ending<S>, Error> {
+        let (Some(handler), Some(state)) = (&self.node().handler, self.state) else { return Err(error) };
         let node = self.node().name.to_string();
         let cause = match error.kind() {
             ErrorKind::Timeout | ErrorKind::Expired => Cause::TimedOut { node },
             _ => Cause::Failed { node, error: error.to_string() },
         };
-        let command = guard("its error handler", || (handler.handle)(self.state, error))?.map_err(Error::from_user)?;
+        let command = guard("its error handler", || (handler.handle)(state, error))?.map_err(Error::from_user)?;
         Ok(Ending::Finished(command, Some(Box::new(cause))))
     }
 }

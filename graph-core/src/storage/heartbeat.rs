@@ -57,6 +57,10 @@ impl Alerts {
         Timestamp::now().as_millis() < self.leased_until.load(Ordering::Relaxed)
     }
 
+    pub(crate) fn lease_left(&self) -> Duration {
+        Timestamp::from_millis(self.leased_until.load(Ordering::Relaxed)).since(Timestamp::now())
+    }
+
     /// `until` counts from when the request was sent, so it is never later than the store's own expiry.
     pub(crate) fn extend_lease(&self, until: Timestamp) {
         if self.leased_until.load(Ordering::Relaxed) < until.as_millis() {

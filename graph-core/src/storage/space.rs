@@ -25,7 +25,7 @@ impl Storage {
 }
 
 impl Space {
-    pub(super) async fn get(&self, keys: &[&str]) -> Result<HashMap<String, Vec<u8>>, Error> {
+    pub(crate) async fn get(&self, keys: &[&str]) -> Result<HashMap<String, Vec<u8>>, Error> {
         if keys.is_empty() {
             return Ok(HashMap::new());
         }
@@ -41,7 +41,7 @@ impl Space {
     }
 
     /// A condition that fails is `Busy`.
-    pub(super) async fn write(&self, writes: BTreeMap<String, RowWrite>) -> Result<(), Error> {
+    pub(crate) async fn write(&self, writes: BTreeMap<String, RowWrite>) -> Result<(), Error> {
         if writes.is_empty() {
             return Ok(());
         }

@@ -68,7 +68,7 @@ impl Segment {
 }
 
 impl StoredThread {
-    pub(super) async fn load(&self, until: Option<u64>) -> Result<Option<Loaded>, Error> {
+    pub(crate) async fn load(&self, until: Option<u64>) -> Result<Option<Loaded>, Error> {
         self.storage()?.call(|store| store.load(&self.id, until)).await
     }
 
@@ -144,6 +144,7 @@ impl StoredThread {
             fence: Fence::random(),
             durability,
             alerts: Default::default(),
+            placing: None,
         };
         Ok(Journal::new(opened.book, opened.head, Some(ledger)))
     }

@@ -34,6 +34,8 @@ pub(crate) enum Begun<S: State> {
     Claimed(Box<Owner<S>>),
     /// There was nothing to run.
     Standing(Outcome<S>),
+    /// The call is on disk, and a worker runs it.
+    Left,
     /// The run with this key is someone else's to start: it is queued, or an earlier call had the key.
     Elsewhere {
         key: String,
@@ -179,15 +181,11 @@ impl<S: State> Thread<S> {
         if let Some(mut ticket) = options.ticket {
             (ticket.entry, ticket.closed) = (Some(opened.head.sequence + 1), None);
             ticket.step_limit = ticket.step_limit.map(|steps| steps.saturating_add(machine.taken));
-            let key = ticket.key.clone();
             opened.book.write(Record::Ticket(Box::new(ticket)))?;
-            if options.leave {
-                opened.book.write(Record::Yield)?;
-                return self
-                    .let_go(opened, Ok(Halt::Stopped))
-                    .await
-                    .map(|_| Begun::Elsewhere { key, duplicate: false });
-            }
+        }
+        if options.leave {
+            opened.book.write(Record::Yield)?;
+            return self.let_go(opened, Ok(Halt::Stopped)).await.map(|_| Begun::Left);
         }
         let image = opened.book.image();
         if let Some(limit) = image.serving.as_ref().and_then(|key| image.ticket(key)?.step_limit) {
@@ -197,7 +195,8 @@ impl<S: State> Thread<S> {
             *line.incarnation.lock() = image.incarnation;
             opened.book.count_entries(&line.entry, opened.head.sequence);
         }
-        let journal = self.journal(opened, options.durability.unwrap_or(self.graph.durability))?;
+        let mut journal = self.journal(opened, options.durability.unwrap_or(self.graph.durability))?;
+        self.graph.exchange.iter().for_each(|exchange| journal.place_through(exchange.clone()));
         Owner::claim(machine, journal, sink).await.map(|owner| Begun::Claimed(Box::new(owner)))
     }
 

@@ -1,12 +1,15 @@
 //! A call that runs a thread, and its options.
 
 use std::marker::PhantomData;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 
 use super::{Begun, Request, RunHandle, Thread};
+use crate::error::error;
 use crate::events::Sink;
+use crate::worker::Shift;
 use crate::{Durability, Error, Events, Metadata, Outcome, PauseId, State, Ticket, WorkerHandle};
 
 /// A call that runs a thread. Await it for the [`Outcome`], or [`stream`](Self::stream) or [`detach`](Self::detach) it.
@@ -17,6 +20,7 @@ pub struct Call<S: State, Mode = Attached> {
     thread: Thread<S>,
     request: Request<S>,
     options: Options,
+    worker: Option<Arc<Shift>>,
     mode: PhantomData<Mode>,
 }
 
@@ -67,12 +71,18 @@ impl Options {
 
 impl<S: State> Call<S> {
     pub(super) fn new(thread: Thread<S>, request: Request<S>) -> Self {
-        Self { thread, request, options: Options::default(), mode: PhantomData }
+        Self { thread, request, options: Options::default(), worker: None, mode: PhantomData }
     }
 
     /// Runs in the background. The call returns once its input or decision is on disk.
     pub fn detach(self) -> Call<S, Detached> {
-        Call { thread: self.thread, request: self.request, options: self.options, mode: PhantomData }
+        Call {
+            thread: self.thread,
+            request: self.request,
+            options: self.options,
+            worker: self.worker,
+            mode: PhantomData,
+        }
     }
 
     /// Runs as a stream of events.
@@ -91,10 +101,13 @@ impl<S: State> Call<S> {
         if matches!(request, Request::Input(_)) {
             options.key = Some(ticket.key.clone());
         }
-        worker.take(thread, request, Options { ticket: Some(ticket), ..options }).await
+        worker.0.take(thread, request, Options { ticket: Some(ticket), ..options }).await.map(drop)
     }
 
     async fn run(self, sink: Option<Sink>) -> Result<Outcome<S>, Error> {
+        if let Some(worker) = self.worker.clone() {
+            return Box::pin(self.hand_to(worker)).await?.await;
+        }
         let Self { thread, request, options, .. } = self;
         // Boxed, so that a run which waits keeps no room for its beginning.
         let begun = Box::pin(thread.begin(request, options, sink)).await?;
@@ -102,11 +115,31 @@ impl<S: State> Call<S> {
             Begun::Claimed(owner) => owner.run().await,
             Begun::Standing(outcome) => Ok(outcome),
             Begun::Elsewhere { key, .. } => thread.follow(key).await,
+            Begun::Left => thread.watch(None).await,
         }
     }
 }
 
 impl<S: State, Mode> Call<S, Mode> {
+    /// Has `worker` run it, or any of its [fleet](crate::Worker::fleet), and not the caller.
+    ///
+    /// The run then goes on if the call is dropped or this process dies. Its outcome is read from the log, so a failure
+    /// is of the kind `Failed`, and its stream has only the last event. A call that is not new input reports how the
+    /// thread stands when it next stops.
+    pub fn on(self, worker: &WorkerHandle) -> Self {
+        Self { worker: Some(worker.0.clone()), ..self }
+    }
+
+    async fn hand_to(self, worker: Arc<Shift>) -> Result<RunHandle<S>, Error> {
+        let Self { thread, request, mut options, .. } = self;
+        if options.durability.is_some() {
+            return Err(error!(InvalidInput, "a worker runs a call with its graph's durability: set it there"));
+        }
+        let new_key = || uuid::Uuid::new_v4().to_string();
+        let key = matches!(request, Request::Input(_)).then(|| options.key.get_or_insert_with(new_key).clone());
+        worker.take(thread.clone(), request, options).await.map(|begun| RunHandle::watching(thread, begun, key))
+    }
+
     /// Makes new input safe to send twice: a repeat with the same key starts nothing, and finds the first call's run.
     ///
     /// A thread remembers its last 1,000 keys. Decisions need none, since each can be spent only once.
@@ -167,6 +200,9 @@ impl<S: State> IntoFuture for Call<S, Detached> {
     type IntoFuture = BoxFuture<'static, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
+        if let Some(worker) = self.worker.clone() {
+            return Box::pin(self.hand_to(worker));
+        }
         let Self { thread, request, options, .. } = self;
         Box::pin(async { thread.begin(request, options, None).await.map(|begun| RunHandle::new(thread, begun)) })
     }

@@ -3,11 +3,14 @@
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::call::Options;
 use super::{Begun, Request, Thread};
 use crate::error::error;
+use crate::storage::Head;
+use crate::stored::Opened;
 use crate::{Error, ErrorKind, Outcome, State, Timestamp};
 
 /// A run in the background. Await it for its outcome. Dropping it leaves the run going.
@@ -26,8 +29,20 @@ impl<S: State> RunHandle<S> {
             }
             Begun::Standing(outcome) => Box::pin(async { Ok(outcome) }),
             Begun::Elsewhere { key, .. } => Box::pin(async move { thread.follow(key).await }),
+            Begun::Left => Box::pin(async move { thread.watch(None).await }),
         };
         Self { outcome, duplicate }
+    }
+
+    /// For a call that a worker has taken, and whose running is left to workers.
+    pub(super) fn watching(thread: Thread<S>, begun: Begun<S>, key: Option<String>) -> Self {
+        let duplicate = matches!(begun, Begun::Elsewhere { duplicate: true, .. });
+        match begun {
+            Begun::Left | Begun::Elsewhere { .. } => {
+                Self { outcome: Box::pin(async move { thread.watch(key).await }), duplicate }
+            }
+            begun => Self::new(thread, begun),
+        }
     }
 
     /// Whether an earlier call had the same key, so that this one started nothing.
@@ -58,25 +73,10 @@ impl<S: State> Thread<S> {
             let mut polling = Polling::default();
             loop {
                 let opened = self.named(self.open()).await?;
-                let image = opened.book.image();
-                let due = image.is_due(Timestamp::now());
-                let forgotten =
-                    || error!(Stale, "it no longer remembers the run with this key").in_thread(&self.stored.id);
-                match image.keys.iter().find(|run| key == run.key).map(|run| run.until) {
-                    Some(Some(last)) => {
-                        let then =
-                            async { self.outcome(&self.segment(Some(last)).await?.ok_or_else(forgotten)?.image()?) };
-                        return self.named(then).await;
-                    }
-                    Some(None) if !due || image.is_finished() => {
-                        return self.named(async { self.outcome(image) }).await;
-                    }
-                    None if image.is_blocked() && image.queue[0].key == key => {
-                        return self.named(async { self.outcome(image) }).await;
-                    }
-                    None if !image.has_key(&key) && !opened.has_mail => return Err(forgotten()),
-                    _ => {}
+                if let Some(outcome) = self.outcome_of(Some(&key), &opened).await? {
+                    return Ok(outcome);
                 }
+                let due = opened.book.image().is_due(Timestamp::now());
                 if (due || opened.has_mail) && !opened.held && self.attend().await? {
                     polling = Polling::default();
                 } else {
@@ -84,6 +84,49 @@ impl<S: State> Thread<S> {
                 }
             }
         })
+    }
+
+    /// Waits for workers to finish the run that has `key`, or else the latest.
+    pub(super) fn watch(&self, key: Option<String>) -> BoxFuture<'_, Result<Outcome<S>, Error>> {
+        Box::pin(async move {
+            let (since, mut seen) = (Instant::now(), None);
+            loop {
+                let waited = since.elapsed() / 8;
+                tokio::time::sleep(waited.clamp(Duration::from_millis(2), Duration::from_millis(250))).await;
+                // The row alone says whether the log is worth reading. A key's run may be over while a later one goes on.
+                let row = self.named(self.load(Some(0))).await?.map(|row| (row.head, row.held));
+                let is_news = |(head, held): (Head, bool)| match seen {
+                    Some(seen) => head != seen && (!held || head.fence != seen.fence),
+                    None => true,
+                };
+                if row.is_none_or(is_news) {
+                    let opened = self.named(self.open()).await?;
+                    if let Some(outcome) = self.outcome_of(key.as_deref(), &opened).await? {
+                        return Ok(outcome);
+                    }
+                    seen = Some(opened.head);
+                }
+            }
+        })
+    }
+
+    /// The outcome of the run that has `key`, or else of the latest, if it has one yet.
+    async fn outcome_of(&self, key: Option<&str>, opened: &Opened) -> Result<Option<Outcome<S>>, Error> {
+        let image = opened.book.image();
+        let forgotten = || error!(Stale, "it no longer remembers the run with this key");
+        let until =
+            key.map_or(Some(None), |key| image.keys.iter().find(|run| run.key.as_str() == key).map(|run| run.until));
+        self.named(async {
+            match (until, key) {
+                (Some(Some(last)), _) => self.outcome(&self.segment(Some(last)).await?.ok_or_else(forgotten)?.image()?),
+                (Some(None), _) if !image.is_due(Timestamp::now()) || image.is_finished() => self.outcome(image),
+                (None, Some(key)) if image.is_blocked() && image.queue[0].key == key => self.outcome(image),
+                (None, Some(key)) if !image.has_key(key) && !opened.has_mail => Err(forgotten()),
+                _ => return Ok(None),
+            }
+            .map(Some)
+        })
+        .await
     }
 
     /// Says whether it ran something. That may be someone else's input, so it goes on if this future is dropped.

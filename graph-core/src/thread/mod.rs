@@ -29,7 +29,7 @@ use crate::{
 /// One process at a time runs a thread, and the others get an error of the kind `Busy`.
 #[derive(Clone, Debug)]
 pub struct Thread<S: State> {
-    graph: Graph<S>,
+    pub(crate) graph: Graph<S>,
     stored: StoredThread,
 }
 

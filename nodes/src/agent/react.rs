@@ -76,7 +76,7 @@ struct CallModel;
 impl Work for CallModel {
     async fn run(&self, turn: Turn<'_>) -> Result<Progress> {
         turn.require_message()?;
-        turn.heed_budget()?;
+        turn.heed_budget().await?;
         let specs: Vec<_> = turn.tools.iter().map(|tool| tool.spec().clone()).collect();
         let system = turn.agent.system_prompt(if specs.is_empty() { "" } else { ROLE });
         let mut messages = turn.unanswered();

@@ -26,8 +26,11 @@ impl Turn<'_> {
     }
 
     /// An executor that meets a budget keeps the results that it has. This raises the overrun once they are stored.
-    pub(super) fn heed_budget(&self) -> Result<()> {
-        Ok(self.plan.met_budget.then(|| self.ctx.permit_tool_call()).transpose().map(drop)?)
+    pub(super) async fn heed_budget(&self) -> Result<()> {
+        if self.plan.met_budget {
+            drop(self.ctx.permit_tool_call().await?);
+        }
+        Ok(())
     }
 
     /// Results for the calls that an interrupted turn left without one.

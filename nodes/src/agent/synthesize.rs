@@ -43,7 +43,7 @@ impl Work for SynthesizeResponse {
 }
 
 async fn write(turn: Turn<'_>, report: &Report, plan: &mut Plan) -> Result<Reply> {
-    turn.heed_budget()?;
+    turn.heed_budget().await?;
     let mut request = Request::new(turn.agent.system_prompt(ROLE), []);
     // A request that offers no tools may not hold tool calls.
     let is_spoken = |it: &&Message| it.as_tool_result().is_none() && it.as_reply().is_none_or(Reply::is_answer);

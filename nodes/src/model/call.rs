@@ -23,7 +23,7 @@ pub(crate) async fn call_checked(
     accept: impl FnOnce(&Response) -> Result<()> + Send,
 ) -> Result<Response> {
     ctx.step(key, |step| async move {
-        let permit = step.permit_model_call(model.name(), model.has_price())?;
+        let permit = step.permit_model_call(model.name(), model.has_price()).await?;
         request.messages = pairing::paired(request.messages);
         request.tokens.open(&step);
         #[cfg(feature = "evals")]

@@ -23,7 +23,7 @@ impl Tool {
         let has_run = self.has_run(ctx, key);
         ctx.step(key, |step| async move {
             // A budget that has run out since must not hide what was done.
-            let permit = match step.permit_tool_call() {
+            let permit = match step.permit_tool_call().await {
                 Err(_) if has_run => None,
                 permit => Some(permit?),
             };
