@@ -15,6 +15,7 @@
 //! | `http` | `nodes`, with an HTTP node and tools |
 //! | `mcp` | `nodes`, with MCP servers as tools |
 //! | `server` | `nodes`, with an HTTP server for LangGraph's clients, and the inspector |
+//! | `temporal` | a fleet of workers on many machines, through Temporal |
 //! | `conformance` | the test suite for a checkpointer of your own |
 
 #[cfg(any(feature = "sqlite", feature = "postgres", feature = "conformance"))]
@@ -24,6 +25,8 @@ pub use throughline_core::*;
 pub use throughline_nodes as nodes;
 #[cfg(feature = "server")]
 pub use throughline_server as server;
+#[cfg(feature = "temporal")]
+pub use throughline_temporal as temporal;
 
 /// What most programs need.
 pub mod prelude {

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use serde::{Deserialize, Serialize};
 use throughline::prelude::*;
 
-use crate::case::{Cell, GraphSpec, NodeSpec, Table};
+use super::case::{Cell, GraphSpec, NodeSpec, Table};
 
 #[derive(State, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Tally {
@@ -31,10 +31,10 @@ impl Calls {
     }
 }
 
-pub(crate) fn graph(spec: &GraphSpec, calls: &Calls) -> Result<StateGraph<Tally>> {
-    let mut builder = StateGraph::new("parity");
+pub(crate) fn graph(graph_name: &str, spec: &GraphSpec, calls: &Calls) -> Result<StateGraph<Tally>> {
+    let mut builder = StateGraph::new(graph_name);
     for node in &spec.nodes {
-        let child = node.subgraph.as_ref().map(|child| graph(child, calls)).transpose()?;
+        let child = node.subgraph.as_ref().map(|child| graph(graph_name, child, calls)).transpose()?;
         let child = child.map(StateGraph::compile).transpose()?;
         let scripted = Scripted { spec: node.clone(), child, calls: calls.clone() };
         builder = match node.worker {

@@ -39,7 +39,7 @@ async fn run(case: &Case, fault: Fault) -> (Account, usize) {
     let Action::Invoke { input } = &case.ops[0].action else { panic!("a case starts with `invoke`") };
     let (input, store) = (TallyUpdate::from_json(input).unwrap(), Storage::from(Memory::new()));
     // Without its case's edits, a graph may loop for ever.
-    let graph = build::graph(&case.graph, &Calls::default()).unwrap().step_limit(50).compile().unwrap();
+    let graph = build::graph("parity", &case.graph, &Calls::default()).unwrap().step_limit(50).compile().unwrap();
     let probe = Probe::new(store.clone(), fault);
     let successor = graph.clone().with_checkpointer(store).thread("t");
     if let Err(error) = carry_through(&graph.with_checkpointer(probe.clone()).thread("t"), &input).await {
