@@ -5,7 +5,7 @@ use std::time::Duration;
 use temporalio_common::protos::temporal::api::enums::v1::EventType;
 use throughline::prelude::*;
 use throughline::temporal::Temporal;
-use tokio::sync::Semaphore;
+use tokio::sync::{Barrier, Semaphore};
 
 use crate::stage::{Job, Stage, logs, reaches, until};
 
@@ -131,11 +131,11 @@ pub(crate) async fn a_long_thread_continues_as_new(stage: Stage) -> Result<()> {
 }
 
 pub(crate) async fn a_shutdown_hands_runs_over(stage: Stage) -> Result<()> {
-    let door = Arc::new(Semaphore::new(0));
+    let door = Arc::new(Barrier::new(2));
     let graph = |name: &'static str| {
         let door = door.clone();
         StateGraph::<Job>::new("relay")
-            .add_node("first", async move || door.acquire().await.map_err(Into::into).and(logs(name)))
+            .add_node("first", async move || (door.wait().await, door.wait().await, logs(name)).2)
             .add_node("second", async move || logs(name))
             .add_node("far", async move || logs(name))
             .add_sequence([START, "first", "second", "far"])
@@ -145,9 +145,9 @@ pub(crate) async fn a_shutdown_hands_runs_over(stage: Stage) -> Result<()> {
     let (old_graph, old) = stage.serve(graph("old")?, stage.temporal()).await?;
     let thread = old_graph.thread("t");
     let run = thread.start(Job::default()).on(&old).await?;
-    reaches(&thread, Status::Running).await?;
+    door.wait().await;
     let stopped = old.stop();
-    door.add_permits(1);
+    door.wait().await;
     stopped.await;
     assert_eq!(thread.status().await?, Status::Stopped);
 
