@@ -25,7 +25,7 @@ use self::dialect::{Dialect, classify};
 use self::group::Group;
 use self::loads::{Found, loaded};
 use self::reader::Reader;
-use self::statements::{Statements, Tables};
+use self::statements::{PUT_SIZES, Statements, Tables};
 pub use self::transaction::Tx;
 use self::work::Work;
 use self::writer::Writer;
@@ -197,9 +197,18 @@ where
                     return transaction.rollback().await.map(|()| Err(StoreError::Refused));
                 }
             }
-            for (entry, snapshot) in &rewrite.put {
-                let put = query(statements.put_entry.clone()).bind(number).bind(sequence(entry));
-                put.bind(*snapshot).bind(entry.body.clone()).execute(&mut *transaction).await?;
+            let mut unput = rewrite.put.as_slice();
+            while !unput.is_empty() {
+                // Large entries go one by one, since a statement's size has a limit.
+                let small = unput.iter().take(PUT_SIZES[0]).take_while(|(entry, _)| entry.body.len() < 1 << 20).count();
+                let choice = PUT_SIZES.iter().position(|&size| size <= small.max(1)).expect("the last size is 1");
+                let (entries, rest) = unput.split_at(PUT_SIZES[choice]);
+                let put = query(statements.put_entries[choice].clone()).bind(number);
+                let put = entries.iter().fold(put, |put, (entry, snapshot)| {
+                    put.bind(sequence(entry)).bind(*snapshot).bind(entry.body.clone())
+                });
+                put.execute(&mut *transaction).await?;
+                unput = rest;
             }
             let base = rewrite.put.iter().filter(|(_, snapshot)| *snapshot).map(|(entry, _)| sequence(entry)).max();
             let raise = query(statements.raise_base.clone()).bind(thread.to_owned()).bind(base.unwrap_or(0));

@@ -9,6 +9,9 @@ use throughline_core::{Query, Status};
 
 use super::dialect::{Dialect, Locks, Parts, pairs};
 
+/// How many entries one statement of a rewrite can put. A few sizes keep the statements few, and prepared.
+pub(super) const PUT_SIZES: [usize; 3] = [32, 6, 1];
+
 /// The tables' names, qualified and quoted.
 pub struct Tables {
     pub(crate) threads: String,
@@ -55,7 +58,8 @@ pub(super) struct Statements {
     pub(super) exists: SqlStr,
     pub(super) lock_row: SqlStr,
     pub(super) entry: SqlStr,
-    pub(super) put_entry: SqlStr,
+    /// One for each of `PUT_SIZES`.
+    pub(super) put_entries: [SqlStr; 3],
     pub(super) raise_base: SqlStr,
     pub(super) drop_entries: SqlStr,
     pub(super) get: SqlStr,
@@ -81,6 +85,16 @@ impl Statements {
         };
         let last = "CASE WHEN $2 < t.head THEN $2 ELSE t.head END";
         let (order, (key, key_values)) = (DB::ORDER, DB::ENTRY_KEY);
+        let put_entries = |count: usize| {
+            let row = |first: usize| {
+                format!("({}, 0, ${}, ${})", key_values.replace("$2", &format!("${first}")), first + 1, first + 2)
+            };
+            let rows = Vec::from_iter((0..count).map(|index| row(2 + 3 * index))).join(", ");
+            sql(format!(
+                "INSERT INTO {log} ({key}, fence, snapshot, body) VALUES {rows}
+                 ON CONFLICT ({key}) DO UPDATE SET snapshot = excluded.snapshot, body = excluded.body"
+            ))
+        };
         let snapshot = format!(
             "coalesce((SELECT {sequence} FROM {log} l WHERE {} AND l.snapshot ORDER BY {order} DESC LIMIT 1), 1)",
             DB::entries("t.number", "1", last)
@@ -129,10 +143,7 @@ impl Statements {
             exists: sql(format!("SELECT number FROM {threads} WHERE id = $1")),
             lock_row: sql(format!("UPDATE {threads} SET base = base WHERE id = $1 RETURNING number")),
             entry: sql(format!("SELECT l.body FROM {log} l WHERE {}", DB::entries("$1", "$2", "$2"))),
-            put_entry: sql(format!(
-                "INSERT INTO {log} ({key}, fence, snapshot, body) VALUES ({key_values}, 0, $3, $4)
-                 ON CONFLICT ({key}) DO UPDATE SET snapshot = excluded.snapshot, body = excluded.body"
-            )),
+            put_entries: PUT_SIZES.map(put_entries),
             raise_base: sql(format!("UPDATE {threads} SET base = $2 WHERE id = $1 AND base < $2")),
             drop_entries: sql(format!("DELETE FROM {log} AS l WHERE {}", DB::entries("$1", "0", "$2 - 1"))),
             get: sql(format!(
