@@ -73,6 +73,18 @@ async fn a_load_costs_a_few_times_the_live_state_however_long_the_log() {
 }
 
 #[tokio::test]
+async fn a_state_that_grows_in_small_steps_loads_from_few_rows() {
+    let store = Memory::new();
+    let probe = Probe::new(store.clone(), Fault::None);
+    let thread = repeating(8_000, |step| Job::update().push_log(letters(step, 200))).on(probe.clone());
+    let live = thread.invoke(Job::update()).await.done();
+    assert_eq!(thread.state().await.unwrap().values, live);
+
+    let rows = Storage::from(store).checkpointer().load("t", None).await.unwrap().unwrap().entries.len();
+    assert!(rows < 4_500 && probe.bytes() < 5 * 8_000 * 200, "{rows} rows, of {} bytes written", probe.bytes());
+}
+
+#[tokio::test]
 async fn a_step_is_one_commit_and_a_fan_out_shares_them() {
     let probe = Probe::new(Memory::new(), Fault::None);
     let thread = chain(&["a", "b", "c"]).interrupt_before("c").on(probe.clone());

@@ -13,9 +13,14 @@ const RATIO: usize = 3;
 const SLACK: usize = 8 << 10;
 /// What fetching a row costs, in bytes read.
 const ROW_COST: usize = 64;
+/// A state that grows in small steps never meets that rule, and a database takes longer over a row than over this
+/// many bytes. So a snapshot is also due after one entry for each such part of it, plus `ROW_SLACK`.
+const BYTES_A_ROW: usize = 512;
+const ROW_SLACK: usize = 512;
 
 pub(crate) struct Book {
-    image: Image,
+    /// Boxed, because each `async fn` that a book passes through keeps room for it.
+    image: Box<Image>,
     /// `None` when the run has no store, and so needs no bytes.
     drafting: Option<Drafting>,
 }
@@ -23,14 +28,35 @@ pub(crate) struct Book {
 #[derive(Default)]
 struct Drafting {
     entry: Option<Draft>,
-    /// What a load would read.
-    cost: usize,
+    cost: LoadCost,
     /// The cost at which to measure a snapshot again. `None` forces one.
     threshold: Option<usize>,
+    /// The number of rows at which to look again.
+    row_threshold: usize,
     /// The last inbox message taken. The store lists it until the entry that consumes it has landed.
     taken: Option<i64>,
     /// Counts the entries that are given out, for an observer.
     counter: Option<Arc<AtomicU64>>,
+}
+
+/// What a load would read.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct LoadCost {
+    pub(crate) bytes: usize,
+    rows: usize,
+}
+
+impl LoadCost {
+    fn and(self, entry: &Page) -> Self {
+        Self { bytes: self.bytes + entry.len() + ROW_COST, rows: self.rows + 1 }
+    }
+
+    /// The cost once these entries have followed.
+    pub(crate) fn after(self, entries: &[Page]) -> Self {
+        entries
+            .iter()
+            .fold(self, |cost, entry| if entry.starts_with_snapshot() { Self::default() } else { cost }.and(entry))
+    }
 }
 
 /// An entry that is not yet sealed.
@@ -45,18 +71,18 @@ pub(crate) struct Draft {
 impl Book {
     /// For a run without a store.
     pub(crate) fn unstored(image: Image) -> Self {
-        Self { image, drafting: None }
+        Self { image: Box::new(image), drafting: None }
     }
 
     /// For a new thread or a new branch, whose next entry starts with a snapshot.
     pub(crate) fn fresh(image: Image) -> Self {
-        Self { image, drafting: Some(Drafting::default()) }
+        Self { image: Box::new(image), drafting: Some(Drafting::default()) }
     }
 
-    /// For a thread that was folded from entries of this [cost](cost_after).
-    pub(crate) fn loaded(image: Image, cost: usize) -> Self {
+    /// For a thread that was folded from entries of this cost.
+    pub(crate) fn loaded(image: Image, cost: LoadCost) -> Self {
         let threshold = Some(RATIO * (image.root.state.size() + image.size_of_calls()) + SLACK);
-        Self { image, drafting: Some(Drafting { cost, threshold, ..Drafting::default() }) }
+        Self { image: Box::new(image), drafting: Some(Drafting { cost, threshold, ..Drafting::default() }) }
     }
 
     pub(crate) fn image(&self) -> &Image {
@@ -64,7 +90,7 @@ impl Book {
     }
 
     pub(crate) fn into_image(self) -> Image {
-        self.image
+        *self.image
     }
 
     /// Applies a record to the image and adds it to the entry. One that does not apply is not added.
@@ -142,7 +168,7 @@ impl Book {
     /// Goes on with another image in place of this one, and still consumes the mail that this one took.
     pub(crate) fn restart(mut self, change: impl FnOnce(Image) -> Image, first: Record) -> Result<Self, Error> {
         let consume = self.take_entry().and_then(|entry| entry.consume);
-        let mut book = Self::fresh(change(self.image));
+        let mut book = Self::fresh(change(*self.image));
         book.write(first)?;
         book.consume(consume);
         Ok(book)
@@ -168,29 +194,37 @@ impl Book {
         let drafting = self.drafting.as_mut()?;
         let entry = drafting.entry.take()?;
         drafting.counter.iter().for_each(|counter| _ = counter.fetch_add(1, Ordering::SeqCst));
-        drafting.cost += entry.page.len() + ROW_COST;
+        drafting.cost = drafting.cost.and(&entry.page);
         Some(entry)
     }
 }
 
-/// What a load would read once these entries follow some that cost `before`.
-pub(crate) fn cost_after(before: usize, entries: &[Page]) -> usize {
-    entries
-        .iter()
-        .fold(before, |cost, entry| entry.len() + ROW_COST + if entry.starts_with_snapshot() { 0 } else { cost })
-}
-
 impl Drafting {
+    /// Whether the rows are too many for a snapshot of this size. It is not asked again until there are far more.
+    fn has_too_many_rows(&mut self, size: usize) -> bool {
+        let most = size / BYTES_A_ROW + ROW_SLACK;
+        self.row_threshold = most + most / 4;
+        self.cost.rows > most
+    }
+
     fn start_entry(&mut self, image: &Image) -> &mut Draft {
         let mut entry =
             Draft { page: Page::blank(), snapshot: false, changes_metadata: false, consume: None, shape: None };
-        if self.threshold.is_none_or(|threshold| self.cost > threshold) {
+        if self.threshold.is_none_or(|threshold| self.cost.bytes > threshold)
+            || (self.cost.rows > self.row_threshold && self.has_too_many_rows(image.root.state.size()))
+        {
             entry.page.push_snapshot(image);
             let size = entry.page.len();
             // The lower bar makes the threshold grow by half at least, so measuring in vain stays amortised.
-            entry.snapshot = self.threshold.is_none() || (self.cost > (RATIO - 1) * size && size < ENTRY_BYTES / 2);
+            let pays = self.has_too_many_rows(size) || self.cost.bytes > (RATIO - 1) * size;
+            entry.snapshot = self.threshold.is_none() || (pays && size < ENTRY_BYTES / 2);
             self.threshold = Some(RATIO * size + SLACK);
-            if entry.snapshot { self.cost = 0 } else { entry.page = Page::blank() }
+            if entry.snapshot {
+                self.cost = LoadCost::default();
+            } else {
+                entry.page = Page::blank();
+                self.row_threshold = self.row_threshold.max(self.cost.rows + self.cost.rows / 4);
+            }
         }
         self.entry.insert(entry)
     }

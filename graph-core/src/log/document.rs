@@ -135,8 +135,10 @@ impl Content {
         if let Some((deltas, field)) = watch {
             deltas.append(&[field], parse(chunk.text())?);
         }
-        if !matches!(self, Self::Chunks(_)) {
-            *self = Self::Chunks(vec![array(self.to_json())?]);
+        match self {
+            Self::Chunks(_) => {}
+            Self::Whole(list) if list.text().starts_with('[') => *self = Self::Chunks(vec![mem::take(list)]),
+            _ => *self = Self::Chunks(vec![array(self.to_json())?]),
         }
         if let Self::Chunks(chunks) = self {
             chunks.push(array(chunk)?);

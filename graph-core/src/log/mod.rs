@@ -17,7 +17,7 @@ pub(crate) mod replay;
 mod ticket;
 mod waits;
 
-pub(crate) use book::{Book, cost_after};
+pub(crate) use book::{Book, LoadCost};
 pub(crate) use document::Document;
 pub(crate) use frame::{Frame, Hold, Standing};
 pub(crate) use image::{Cancel, Image, is_default};

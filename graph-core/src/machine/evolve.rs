@@ -1,7 +1,9 @@
 //! Bringing a stored frame up to the running code: migrations of its state, and new names for its nodes.
 
+use std::collections::HashMap;
+
 use crate::error::{error, guard};
-use crate::graph::plan::Plan;
+use crate::graph::plan::{Migration, Plan};
 use crate::log::{Frame, Mark, Standing};
 use crate::{Error, Name, State};
 
@@ -46,13 +48,23 @@ pub(crate) fn check_graph<S: State>(plan: &Plan<S>, frame: &Frame) -> Result<(),
 /// The frame as this code needs it, or `None` if it is that already.
 pub(crate) fn evolved<S: State>(plan: &Plan<S>, frame: &Frame, pending: Pending) -> Result<Option<Frame>, Error> {
     check_graph(plan, frame)?;
-    let outdated = frame.version < plan.version();
-    if !outdated && plan.rules.aliases.is_empty() {
+    evolved_by(&plan.rules.migrations, &plan.rules.aliases, frame, pending)
+}
+
+fn evolved_by(
+    migrations: &[(u32, Migration)],
+    aliases: &HashMap<Name, Name>,
+    frame: &Frame,
+    pending: Pending,
+) -> Result<Option<Frame>, Error> {
+    let due = &migrations[frame.version as usize..];
+    let outdated = !due.is_empty();
+    if !outdated && aliases.is_empty() {
         return Ok(None);
     }
     let (mut frame, mut renamed) = (frame.clone(), false);
     each_name(&mut frame, |name| {
-        if let Some(new) = plan.rules.aliases.get(name) {
+        if let Some(new) = aliases.get(name) {
             (*name, renamed) = (new.clone(), true);
         }
     });
@@ -60,12 +72,12 @@ pub(crate) fn evolved<S: State>(plan: &Plan<S>, frame: &Frame, pending: Pending)
         if pending == Pending::Dropped {
             frame.clear();
         }
-        migrate(plan, &mut frame)?;
+        migrate(due, &mut frame)?;
     }
     Ok((outdated || renamed).then_some(frame))
 }
 
-fn migrate<S: State>(plan: &Plan<S>, frame: &mut Frame) -> Result<(), Error> {
+fn migrate(migrations: &[(u32, Migration)], frame: &mut Frame) -> Result<(), Error> {
     let stored = frame.version;
     let mut finished = frame.tasks.iter().zip(&frame.finished);
     // A migration is written for whole states. An update that merely still decodes may have changed its meaning.
@@ -79,12 +91,12 @@ fn migrate<S: State>(plan: &Plan<S>, frame: &mut Frame) -> Result<(), Error> {
     }
     let unreadable = |cause| error!(Corrupt, "the stored state cannot be read").caused_by(cause);
     let mut fields = serde_json::from_str(&frame.state.text()).map_err(unreadable)?;
-    for (version, migration) in &plan.rules.migrations[stored as usize..] {
+    for (version, migration) in migrations {
         let migrated = guard("it", || migration(&mut fields)).unwrap_or_else(|panic| Err(panic.into()));
         migrated.map_err(|cause| error!(Mismatch, "the migration to version {version} failed").caused_by(cause))?;
     }
     frame.state = serde_json::to_string(&fields).and_then(|text| serde_json::from_str(&text)).map_err(unreadable)?;
-    frame.version = plan.version();
+    frame.version += migrations.len() as u32;
     Ok(())
 }
 

@@ -179,20 +179,22 @@ impl Journal {
             return self.commit().await;
         }
         if ledger.durability == Durability::WriteBehind && !mem::replace(&mut self.desk.lock().flushing, true) {
-            tokio::spawn(self.clone().flush_behind());
+            self.clone().flush_behind();
         }
         Ok(())
     }
 
-    async fn flush_behind(self: Arc<Self>) {
-        // A failure stays on the desk, where the run's next write finds it.
-        while self.commit().await.is_ok() {
-            let mut desk = self.desk.lock();
-            desk.flushing = desk.book.unsent_bytes() > 0;
-            if !desk.flushing {
-                return;
+    fn flush_behind(self: Arc<Self>) {
+        tokio::spawn(async move {
+            // A failure stays on the desk, where the run's next write finds it.
+            while self.commit().await.is_ok() {
+                let mut desk = self.desk.lock();
+                desk.flushing = desk.book.unsent_bytes() > 0;
+                if !desk.flushing {
+                    return;
+                }
             }
-        }
+        });
     }
 
     /// Returns once all that has been written is in the store. Concurrent callers share an append.

@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use futures_util::future::{Either, select};
+use futures_util::future::{BoxFuture, Either, select};
 use tracing::{Instrument, info_span};
 
 use super::ending::{cannot_pause, end_for, is_for_newer_code, outcome};
@@ -20,7 +20,7 @@ use crate::storage::heartbeat::{Alerts, Lease};
 use crate::{Error, Input, Outcome, State, Timestamp};
 
 pub(crate) struct Owner<S: State> {
-    machine: Machine<S>,
+    machine: Box<Machine<S>>,
     place: Arc<Place>,
     tenure: Option<Tenure>,
 }
@@ -28,7 +28,7 @@ pub(crate) struct Owner<S: State> {
 impl<S: State> Owner<S> {
     pub(crate) fn unstored(plan: Arc<Plan<S>>, input: Input<S>, sink: Option<Sink>) -> Result<Self, Error> {
         let (state, update) = Machine::first_state(input)?;
-        let mut machine = Machine::new(plan, Path::ROOT, state, 0, false);
+        let mut machine = Box::new(Machine::new(plan, Path::ROOT, state, 0, false));
         machine.start(update, None, Timestamp::now)?;
         let book = Book::unstored(Image::new(Frame::default()));
         let place = Place::root(Journal::new(book, Head::default(), None), sink, machine.plan.rules.budgets.clone());
@@ -36,7 +36,7 @@ impl<S: State> Owner<S> {
     }
 
     /// Commits what the journal holds, which takes the thread. No node has started if this fails.
-    pub(crate) async fn claim(machine: Machine<S>, journal: Journal, sink: Option<Sink>) -> Result<Self, Error> {
+    pub(crate) async fn claim(machine: Box<Machine<S>>, journal: Journal, sink: Option<Sink>) -> Result<Self, Error> {
         let place = Place::root(journal, sink, machine.plan.rules.budgets.clone());
         let mut tenure = Tenure { place: place.clone(), lease: None };
         let Run { journal, alerts, .. } = &*place.run;
@@ -153,20 +153,22 @@ async fn watch(run: &Run) -> Halt {
 }
 
 /// Moves the inbox into the log, and raises the alerts that it asks for.
-async fn take_mail(run: &Run) -> Result<(), Error> {
-    let (Run { journal, alerts, .. }, Some(ledger)) = (run, &run.journal.ledger) else { return Ok(()) };
-    alerts.mail.store(false, Ordering::SeqCst);
-    let letters = ledger.storage.letters(&ledger.thread).await?;
-    for demand in journal.with(|book| book.take_letters(letters))? {
-        match demand {
-            Demand::Cancel(Cancel::Stop) => alerts.raise(|alerts| &alerts.cancel),
-            Demand::Cancel(Cancel::Divert) => alerts.raise(|alerts| &alerts.divert),
-            Demand::Cancel(Cancel::DivertNow) => alerts.raise(|alerts| &alerts.abort),
-            Demand::Drain(fence) if fence == ledger.fence => alerts.raise(|alerts| &alerts.drain),
-            Demand::Drain(_) => {}
+fn take_mail(run: &Run) -> BoxFuture<'_, Result<(), Error>> {
+    Box::pin(async move {
+        let (Run { journal, alerts, .. }, Some(ledger)) = (run, &run.journal.ledger) else { return Ok(()) };
+        alerts.mail.store(false, Ordering::SeqCst);
+        let letters = ledger.storage.letters(&ledger.thread).await?;
+        for demand in journal.with(|book| book.take_letters(letters))? {
+            match demand {
+                Demand::Cancel(Cancel::Stop) => alerts.raise(|alerts| &alerts.cancel),
+                Demand::Cancel(Cancel::Divert) => alerts.raise(|alerts| &alerts.divert),
+                Demand::Cancel(Cancel::DivertNow) => alerts.raise(|alerts| &alerts.abort),
+                Demand::Drain(fence) if fence == ledger.fence => alerts.raise(|alerts| &alerts.drain),
+                Demand::Drain(_) => {}
+            }
         }
-    }
-    Ok(())
+        Ok(())
+    })
 }
 
 /// Lets go of the thread if the run's future is dropped.

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::sync::{Arc, LazyLock, Weak};
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::Notify;
@@ -79,13 +80,15 @@ pub(crate) struct Lease(Arc<Heartbeat>, Name, Fence);
 
 impl Lease {
     /// Ends the lease now, if the store can still be told, so that nobody need wait for it to run out.
-    pub(crate) async fn give_up(self) {
-        let (checkpointer, lease) = (self.0.checkpointer.clone(), [(self.1.clone(), self.2)]);
-        drop(self);
-        let expire = async move {
-            tokio::time::timeout(Duration::from_secs(1), checkpointer.renew(&lease, Duration::ZERO)).await
-        };
-        _ = RUNTIME.spawn(expire).await;
+    pub(crate) fn give_up(self) -> BoxFuture<'static, ()> {
+        Box::pin(async move {
+            let (checkpointer, lease) = (self.0.checkpointer.clone(), [(self.1.clone(), self.2)]);
+            drop(self);
+            let expire = async move {
+                tokio::time::timeout(Duration::from_secs(1), checkpointer.renew(&lease, Duration::ZERO)).await
+            };
+            _ = RUNTIME.spawn(expire).await;
+        })
     }
 }
 

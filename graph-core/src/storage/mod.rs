@@ -22,6 +22,7 @@ pub use checkpointer::{
 pub(crate) use cipher::Cipher;
 #[cfg(feature = "encryption")]
 pub use cipher::Keyring;
+use futures_util::future::BoxFuture;
 pub use memory::Memory;
 pub use query::{Query, ThreadInfo};
 pub use rows::{ROW_KEY_BYTES, Rows, Scan, to_value};
@@ -110,12 +111,19 @@ impl Storage {
         self.work.subscribe()
     }
 
-    pub(crate) async fn post(&self, thread: &str, key: Option<&str>, mail: &Mail) -> Result<Posted, Error> {
-        let body = Page::holding(mail).seal(thread, &self.cipher)?.body;
-        let posted = self.call(|store| store.post(thread, key, &body)).await?;
-        self.heartbeat.poke(thread);
-        self.wake_workers();
-        Ok(posted)
+    pub(crate) fn post<'a>(
+        &'a self,
+        thread: &'a str,
+        key: Option<&'a str>,
+        mail: &'a Mail,
+    ) -> BoxFuture<'a, Result<Posted, Error>> {
+        Box::pin(async move {
+            let body = Page::holding(mail).seal(thread, &self.cipher)?.body;
+            let posted = self.call(|store| store.post(thread, key, &body)).await?;
+            self.heartbeat.poke(thread);
+            self.wake_workers();
+            Ok(posted)
+        })
     }
 
     /// A thread's inbox, each message with its id.

@@ -65,5 +65,5 @@ impl Cache {
 }
 
 fn weight(known: &Known) -> usize {
-    known.cost + known.waymarks.iter().map(|(.., cost)| cost).sum::<usize>() + OVERHEAD
+    known.cost.bytes + known.waymarks.iter().map(|(.., cost)| cost).sum::<usize>() + OVERHEAD
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{StoredThread, unknown};
-use crate::log::{Image, Page, Record, cost_after, replay};
+use crate::log::{Image, LoadCost, Page, Record, replay};
 use crate::storage::{Head, Loaded};
 use crate::{Checkpoint, CheckpointId, Error, Timestamp};
 
@@ -29,8 +29,7 @@ pub(crate) struct Fold {
 pub(crate) struct Known {
     pub(crate) fold: Arc<Fold>,
     pub(crate) head: Head,
-    /// What a load would read.
-    pub(crate) cost: usize,
+    pub(crate) cost: LoadCost,
     /// Earlier folds, oldest first, each with its entry and cost.
     pub(super) waymarks: Vec<(u64, Arc<Fold>, usize)>,
 }
@@ -75,9 +74,9 @@ impl Known {
             for record in replay::records(page)? {
                 record.and_then(|(id, record)| fold.apply(id, page.time, record))?;
             }
-            self.cost = cost_after(self.cost, std::slice::from_ref(page));
-            if page.sequence.is_multiple_of(SPACING) && is_recent(page.sequence) && self.cost > CHEAP {
-                self.waymarks.push((page.sequence, self.fold.clone(), self.cost));
+            self.cost = self.cost.after(std::slice::from_ref(page));
+            if page.sequence.is_multiple_of(SPACING) && is_recent(page.sequence) && self.cost.bytes > CHEAP {
+                self.waymarks.push((page.sequence, self.fold.clone(), self.cost.bytes));
             }
         }
         self.head = head;

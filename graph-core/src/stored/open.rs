@@ -6,7 +6,7 @@ use futures_util::future::BoxFuture;
 
 use super::{Known, Present, StoredThread};
 use crate::error::error;
-use crate::log::{Book, Demand, End, Image, Page, Record, cost_after, replay};
+use crate::log::{Book, Demand, End, Image, LoadCost, Page, Record, replay};
 use crate::run::{Halt, Journal, Ledger, end_for};
 use crate::storage::{Entry, Fence, Head, Loaded, busy};
 use crate::{Durability, Error};
@@ -113,7 +113,7 @@ impl StoredThread {
             }
             let Some(Loaded { head, held, has_mail, entries }) = self.load(None).await? else { return Ok(None) };
             let pages = self.pages(entries)?;
-            let book = Book::loaded(replay::image(&pages, head.sequence)?, cost_after(0, &pages));
+            let book = Book::loaded(replay::image(&pages, head.sequence)?, LoadCost::default().after(&pages));
             Ok(Some(Opened { book, head, held, has_mail }))
         })
     }

@@ -146,7 +146,7 @@ impl<S: State> Thread<S> {
                 return Err(NewerVersion { stored: frame.version, known }.into());
             }
         }
-        let machine = Machine::restore(self.graph.plan.clone(), &mut opened.book, Path::ROOT)?;
+        let machine = Box::new(Machine::restore(self.graph.plan.clone(), &mut opened.book, Path::ROOT)?);
         self.claim(opened, machine, options, sink).await
     }
 
@@ -154,7 +154,7 @@ impl<S: State> Thread<S> {
     pub(super) async fn claim(
         &self,
         mut opened: Opened,
-        machine: Machine<S>,
+        machine: Box<Machine<S>>,
         options: Options,
         sink: Option<Sink>,
     ) -> Result<Begun<S>, Error> {
@@ -169,7 +169,7 @@ impl<S: State> Thread<S> {
     async fn take(
         &self,
         mut opened: Opened,
-        mut machine: Machine<S>,
+        mut machine: Box<Machine<S>>,
         options: Options,
         sink: Option<Sink>,
     ) -> Result<Begun<S>, Error> {

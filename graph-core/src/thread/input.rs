@@ -116,7 +116,7 @@ impl<S: State> Thread<S> {
             _ => opened,
         };
         opened.book.image().refuse_doubt()?;
-        let mut machine = Machine::idle(self.graph.plan.clone(), &mut opened.book)?;
+        let mut machine = Box::new(Machine::idle(self.graph.plan.clone(), &mut opened.book)?);
         opened.book.write(self.run_record(options.key.take(), (opened.head.sequence, base), machine.reset()?))?;
         machine.start(update, deadline, Timestamp::now)?;
         self.claim(opened, machine, options, sink).await
@@ -132,7 +132,7 @@ impl<S: State> Thread<S> {
         let (plan, (mut state, update)) = (self.graph.plan.clone(), Machine::first_state(input)?);
         let mut opened = Opened::fresh(Image::new(Machine::first_frame(&plan, &mut state, &[])?), Head::default());
         opened.book.write(self.run_record(options.key.take(), (0, 0), Writes::new()))?;
-        let mut machine = Machine::new(plan, Path::ROOT, state, 0, true);
+        let mut machine = Box::new(Machine::new(plan, Path::ROOT, state, 0, true));
         machine.start(update, deadline, Timestamp::now)?;
         self.claim(opened, machine, options, sink).await
     }
@@ -164,7 +164,7 @@ impl<S: State> Thread<S> {
         if version > known {
             return Err(NewerVersion { stored: version, known }.into());
         }
-        let mut machine = Machine::idle(self.graph.plan.clone(), &mut opened.book)?;
+        let mut machine = Box::new(Machine::idle(self.graph.plan.clone(), &mut opened.book)?);
         let reset = machine.reset()?;
         let started = match version == known {
             true => codec::decode::<S>(&writes).and_then(|update| machine.start(update, deadline, Timestamp::now)),

@@ -57,7 +57,11 @@ impl Exchange {
             alerts: Arc::default(),
             placing: Some(Placing { exchange: self.clone(), uplink: Some(uplink.clone()) }),
         };
-        let journal = Journal::new(Book::loaded(std::mem::take(&mut brief.image), 0), Head::default(), Some(ledger));
+        let journal = Journal::new(
+            Book::loaded(std::mem::take(&mut brief.image), Default::default()),
+            Head::default(),
+            Some(ledger),
+        );
         journal.alerts.extend_lease(asked.after(brief.lease_left));
         let line = brief.is_watched.then(|| Line::new(Arc::new(uplink.clone()), errand.thread.clone()));
         let root = Arc::into_inner(Place::root(journal, line.map(Sink::observed), None)).expect("it is not yet shared");
