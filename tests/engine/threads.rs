@@ -13,6 +13,7 @@ on_stores!(
     [memory, sqlite, postgres]:
     a_crash_at_any_commit_repeats_nothing_that_was_recorded,
     racing_repeats_of_a_key_find_one_run,
+    a_whole_state_never_replaces_a_thread,
     another_process_can_cancel_or_drain_a_run,
     a_node_that_blocks_its_runtime_keeps_its_lease,
     lost_replies_do_no_harm,
@@ -99,6 +100,14 @@ async fn lost_replies_do_no_harm(database: Database) {
     let pause = thread.invoke(Job::update()).await.paused();
     assert_eq!(thread.resume(Decision::approve(pause.id())).await.done().log, ["a", "b"]);
     assert_eq!(effects.all().len(), 6);
+}
+
+async fn a_whole_state_never_replaces_a_thread(database: Database) {
+    let thread = single(mark).compile().unwrap().with_checkpointer(database.open().await).thread("t");
+    let first = thread.invoke(Job { total: 1, ..Job::default() }).key("first").await.done();
+    assert_eq!(thread.invoke(Job::default()).key("first").await.done(), first);
+    fails(thread.invoke(Job::default()).key("second").await, ErrorKind::ThreadExists, &["pass an update"]);
+    assert_eq!(thread.state().await.unwrap().values, first);
 }
 
 async fn racing_repeats_of_a_key_find_one_run(database: Database) {

@@ -18,7 +18,7 @@ pub const END: &str = "__end__";
 ///
 /// A name, a `Target`, and a `Vec`, array or `Option` of either convert into it.
 #[derive(Clone, Debug, Default)]
-pub struct Route(pub(crate) SmallVec<[Target; 1]>);
+pub struct Route(pub(crate) SmallVec<Target, 1>);
 
 /// A router's answer. The usual one is a constant name, which is used where it lies.
 pub(crate) enum Routed {

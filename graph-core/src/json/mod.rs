@@ -86,7 +86,7 @@ impl Json {
     }
 }
 
-type Text = SmallVec<[u8; 128]>;
+type Text = SmallVec<u8, 128>;
 
 /// Whether every value of the type is known to read back as itself. The compiler works this out.
 #[inline(always)]

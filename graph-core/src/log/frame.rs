@@ -33,7 +33,7 @@ pub(crate) struct Frame {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) ran: Vec<Name>,
     #[serde(skip_serializing_if = "SmallVec::is_empty")]
-    pub(crate) tasks: SmallVec<[Pending; 1]>,
+    pub(crate) tasks: SmallVec<Pending, 1>,
     /// Results by task; it may be shorter than `tasks`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) finished: Vec<Option<Finished>>,

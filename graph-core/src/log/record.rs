@@ -178,7 +178,7 @@ pub(crate) struct Queued {
 pub(crate) struct Write(pub(crate) Name, pub(crate) Op, pub(crate) Json);
 
 /// Most updates touch one field, which then needs no allocation.
-pub(crate) type Writes = SmallVec<[Write; 1]>;
+pub(crate) type Writes = SmallVec<Write, 1>;
 
 impl Write {
     #[inline]
@@ -236,7 +236,7 @@ fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Json>, D
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Step {
-    pub(crate) next: SmallVec<[Pending; 1]>,
+    pub(crate) next: SmallVec<Pending, 1>,
     #[serde(skip_serializing_if = "Writes::is_empty")]
     pub(crate) results: Writes,
     #[serde(skip_serializing_if = "Path::is_root")]

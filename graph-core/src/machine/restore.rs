@@ -101,7 +101,7 @@ fn result<S: State>(plan: &Plan<S>, finished: &Finished) -> Result<TaskResult<S>
 pub(super) fn describe<S: State>(
     plan: &Plan<S>,
     tasks: &mut [Task],
-    described: &mut SmallVec<[Pending; 1]>,
+    described: &mut SmallVec<Pending, 1>,
 ) -> Result<(), Error> {
     described.reserve_exact(tasks.len());
     for task in tasks {

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering};
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 use tokio::sync::{Semaphore, mpsc, watch};
 use tokio::task::JoinSet;
 use tracing::Instrument;
@@ -49,7 +49,7 @@ impl Pace {
 }
 
 type Ended<S> = (usize, Ending<S>);
-type Endings<S> = SmallVec<[Ended<S>; 1]>;
+type Endings<S> = SmallVec<Ended<S>, 1>;
 
 /// Dropping it aborts the tasks.
 pub(super) struct Batch<S: State> {
@@ -178,7 +178,7 @@ impl<S: State> Work<S> {
             return Some((Some(ending), took));
         }
         let work = self.clone();
-        waiting.spawn(async move { work.report(smallvec![task.await]) }.in_current_span());
+        waiting.spawn(async move { work.report(SmallVec::inline([task.await])) }.in_current_span());
         *now = Instant::now();
         Some((None, took))
     }

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::reducer::NoItem;
 
 /// Most updates give a reducer one item, which then needs no allocation.
-pub(crate) type Items<I> = SmallVec<[I; 1]>;
+pub(crate) type Items<I> = SmallVec<I, 1>;
 
 /// What an update does to one field: it may replace the value, and then it may pass items to the field's reducer.
 #[derive(Clone, Debug)]

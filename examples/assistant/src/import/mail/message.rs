@@ -1,10 +1,9 @@
 //! One email as the mailbox stores it.
 
 use jiff::Timestamp;
-use mail_parser::{HeaderForm, Message, MessageParser, MimeHeaders, PartType};
+use mail_parser::{HeaderForm, Message, MessageParser, PartFlags};
 use throughline::Result;
 
-use super::html;
 use crate::import::Reader;
 use crate::import::item::{Item, Kind};
 use crate::import::report::Note;
@@ -12,6 +11,7 @@ use crate::text::one_line;
 use crate::tools::{MAX_TITLE_CHARS, mail};
 
 const MAX_BODY_CHARS: usize = 200_000;
+const MAX_PARTS: usize = 1000;
 
 /// What the mail program knew. An email only ever moves down this list, whichever export is imported first.
 #[derive(Clone, Copy, PartialEq)]
@@ -24,9 +24,14 @@ enum State {
 
 /// `None` for an email in spam or trash.
 pub(super) fn item(bytes: &[u8], delivered: Option<Timestamp>, reader: &mut Reader) -> Result<Option<Item>> {
-    let message = MessageParser::default().parse(bytes);
-    let is_mail = |it: &Message| ["From", "To", "Subject", "Date"].into_iter().any(|name| it.header(name).is_some());
+    let message = MessageParser::new().max_parts(MAX_PARTS).parse(bytes);
+    let is_mail = |it: &Message| ["From", "To", "Subject", "Date"].into_iter().any(|name| it.headers().contains(name));
     let message = message.filter(is_mail).ok_or("it has no From, To, Subject or Date header")?;
+    // The parser stops at its limits, and what it left unread would be lost without a word.
+    let unread = [PartFlags::LIMIT_REACHED, PartFlags::HEADER_LIMIT];
+    if message.parts().any(|part| unread.into_iter().any(|flag| part.flags().contains(flag))) {
+        return Err(format!("it has over {MAX_PARTS} parts, parts nested over 64 deep, or over 1 MB of headers").into());
+    }
     let state = state(&message);
     if state == State::Junk {
         reader.note(Note::Junk);
@@ -40,7 +45,7 @@ pub(super) fn item(bytes: &[u8], delivered: Option<Timestamp>, reader: &mut Read
     let subject = line(message.subject().unwrap_or_default(), "(no subject)");
     let body = reader.shortened(body(&message), MAX_BODY_CHARS);
 
-    let dates = message.date().copied().into_iter().chain(message.received_all().filter_map(|hop| hop.date));
+    let dates = message.date().into_iter().chain(message.all_received().filter_map(|hop| hop.date()));
     let sent = dates.filter(|date| date.is_valid()).map(|date| date.to_timestamp()).next();
     let received_at = sent.or(delivered.map(Timestamp::as_second)).unwrap_or_else(|| {
         reader.note(Note::Undated);
@@ -63,12 +68,8 @@ fn sender(message: &Message) -> String {
 
 /// Every part of the text, since Apple Mail splits it around pictures, and then the names of the attachments.
 fn body(message: &Message) -> String {
-    let texts = message.text_bodies().filter_map(|part| match &part.body {
-        PartType::Text(text) => Some(text.to_string()),
-        PartType::Html(html) => Some(html::to_text(html)),
-        _ => None,
-    });
-    let names = message.attachments().filter_map(|part| part.attachment_name().or_else(|| part.message()?.subject()));
+    let texts = message.text_bodies().map(String::from);
+    let names = message.attachments().filter_map(|part| part.attachment_name().or_else(|| part.nested()?.subject()));
     let pieces = texts.chain(names.map(|name| format!("Attachment: {}", one_line(name))));
     // Postgres refuses a NUL.
     let pieces: Vec<_> = pieces.map(|text| text.replace("\r\n", "\n").replace('\0', "").trim().to_owned()).collect();
@@ -77,7 +78,7 @@ fn body(message: &Message) -> String {
 
 fn state(message: &Message) -> State {
     let header = |name: &'static str| {
-        message.header_as(name, HeaderForm::Text).first().map(|value| value.as_text().unwrap_or_default().to_owned())
+        Some(message.headers().all(name).next()?.parse_as(HeaderForm::Text).value().as_text().unwrap_or_default().to_owned())
     };
     let of = |junk, unread| match (junk, unread) {
         (true, _) => State::Junk,

@@ -2,7 +2,6 @@
 //!
 //! `mail_parser`'s own splitter has no limit on size, and cuts an email at any line that starts with "From ".
 
-mod html;
 mod message;
 
 use jiff::Timestamp;
@@ -13,15 +12,11 @@ use throughline::Result;
 use super::Reader;
 use super::lines::{Lines, MAX_BYTES, TOO_LARGE};
 
-/// `mail_parser` recurses into attached emails, so nesting without end would overflow the stack.
-const MAX_PARTS: usize = 1000;
-
 #[derive(Default)]
 struct Raw {
     line: usize,
     /// The time on its "From " line.
     delivered: Option<Timestamp>,
-    parts: usize,
     bytes: Vec<u8>,
 }
 
@@ -62,8 +57,6 @@ fn delivered(line: &str) -> Option<Timestamp> {
 
 impl Raw {
     fn push(&mut self, line: &[u8]) {
-        let name = line.trim_ascii_start().get(.."Content-Type".len());
-        self.parts += usize::from(name.is_some_and(|name| name.eq_ignore_ascii_case(b"Content-Type")));
         if self.bytes.len() <= MAX_BYTES {
             self.bytes.extend(line);
         }
@@ -73,9 +66,6 @@ impl Raw {
         match self.bytes.trim_ascii_start() {
             [] => {}
             _ if self.bytes.len() > MAX_BYTES => reader.unreadable(self.line, "email", TOO_LARGE),
-            _ if self.parts > MAX_PARTS => {
-                reader.unreadable(self.line, "email", format!("it has over {MAX_PARTS} parts"))
-            }
             bytes => match message::item(bytes, self.delivered, reader) {
                 Ok(Some(item)) => reader.found(item)?,
                 Ok(None) => {}
