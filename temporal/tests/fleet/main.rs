@@ -8,6 +8,7 @@ mod placed;
 mod sameness;
 mod stage;
 mod threads;
+mod tools;
 
 #[path = "../../../tests/parity"]
 mod parity {
@@ -42,6 +43,7 @@ fn main() -> ExitCode {
         threads::a_shutdown_hands_runs_over,
         threads::stores_and_odd_names_share_a_namespace,
         threads::bad_settings_are_refused_at_the_start,
+        tools::the_command_and_the_inspector_work_unchanged,
         placed::a_fan_out_spreads_and_only_ids_pass_through_temporal,
         placed::steps_questions_sleeps_and_gates_work_as_in_place,
         placed::retries_and_handlers_see_the_errors_own_type,
