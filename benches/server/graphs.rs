@@ -41,7 +41,7 @@ pub(crate) struct Item {
 }
 
 async fn work(job: Arc<Job>, ctx: Ctx) -> Result<JobUpdate> {
-    ctx.permit_model_call("model", true)?.record("model", Usage::model_call(100, 10)).await?;
+    ctx.permit_model_call("model", true).await?.record("model", Usage::model_call(100, 10)).await?;
     let text = || std::iter::repeat_with(fastrand::alphabetic).take(75).collect();
     let items = (0..job.adds).map(|nth| Item { number: job.items.len() + nth, text: text() });
     let update = Job::update().left(job.left.saturating_sub(1));

@@ -207,7 +207,7 @@ impl Tail {
                 })
             }
             Record::Step(step) => {
-                self.starting = Some(step.path.clone()).filter(|_| !matches!(step.source, Source::EditAs(_)));
+                self.starting = (!matches!(step.source, Source::EditAs(_))).then(|| step.path.clone());
                 let is_submitted = || self.records.iter().any(|(.., later)| matches!(later, Record::Ticket(_)));
                 (step.source != Source::Input || !is_submitted()).then(|| (step.path.clone(), News::State))
             }

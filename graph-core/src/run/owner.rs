@@ -36,18 +36,26 @@ impl<S: State> Owner<S> {
     }
 
     /// Commits what the journal holds, which takes the thread. No node has started if this fails.
-    pub(crate) async fn claim(machine: Box<Machine<S>>, journal: Journal, sink: Option<Sink>) -> Result<Self, Error> {
+    pub(crate) fn claim(
+        machine: Box<Machine<S>>,
+        journal: Journal,
+        sink: Option<Sink>,
+    ) -> impl Future<Output = Result<Self, Error>> {
         let place = Place::root(journal, sink, machine.plan.rules.budgets.clone());
         let mut tenure = Tenure { place: place.clone(), lease: None };
-        let Run { journal, alerts, .. } = &*place.run;
-        journal.commit().await?;
-        // A cancel that a doubt held up takes effect now.
-        if journal.read(|book| book.image().cancel == Some(Cancel::Stop)) {
-            alerts.raise(|alerts| &alerts.cancel);
+        async move {
+            let Run { journal, alerts, .. } = &*place.run;
+            journal.commit().await?;
+            // A cancel that a doubt held up takes effect now.
+            if journal.read(|book| book.image().cancel == Some(Cancel::Stop)) {
+                alerts.raise(|alerts| &alerts.cancel);
+            }
+            tenure.lease = journal
+                .ledger
+                .as_ref()
+                .map(|it| it.storage.heartbeat().keep(it.thread.clone(), it.fence, alerts.clone()));
+            Ok(Self { machine, place, tenure: Some(tenure) })
         }
-        tenure.lease =
-            journal.ledger.as_ref().map(|it| it.storage.heartbeat().keep(it.thread.clone(), it.fence, alerts.clone()));
-        Ok(Self { machine, place, tenure: Some(tenure) })
     }
 
     pub(crate) fn alerts(&self) -> Arc<Alerts> {

@@ -13,7 +13,8 @@ use crate::{Durability, Error};
 
 /// A thread as it was loaded, and what has been written to it since.
 pub(crate) struct Opened {
-    pub(crate) book: Book,
+    /// Boxed, since each future that it passes through keeps room for it.
+    pub(crate) book: Box<Book>,
     pub(crate) head: Head,
     pub(crate) held: bool,
     pub(crate) has_mail: bool,
@@ -22,7 +23,7 @@ pub(crate) struct Opened {
 impl Opened {
     /// An image that was not loaded from this thread, to be written whole after `head`.
     pub(crate) fn fresh(image: Image, head: Head) -> Self {
-        Self { book: Book::fresh(image), head, held: false, has_mail: false }
+        Self { book: Book::fresh(image).into(), head, held: false, has_mail: false }
     }
 
     pub(crate) fn unless_held(self) -> Result<Self, Error> {
@@ -46,7 +47,7 @@ impl Opened {
 
 impl From<Present> for Opened {
     fn from(Present { known: Known { fold, head, cost, .. }, held, has_mail }: Present) -> Self {
-        Self { book: Book::loaded(Arc::unwrap_or_clone(fold).image, cost), head, held, has_mail }
+        Self { book: Book::loaded(Arc::unwrap_or_clone(fold).image, cost).into(), head, held, has_mail }
     }
 }
 
@@ -87,7 +88,7 @@ impl StoredThread {
             let Loaded { head, entries, .. } = self.load(until).await?.ok_or_else(unknown)?;
             let last = until.map_or(head.sequence, |until| until.min(head.sequence));
             let pruned = entries.is_empty() && last < head.sequence;
-            Ok(Some(Segment { pages: self.pages(entries)?, last }).filter(|_| !pruned))
+            Ok((!pruned).then_some(Segment { pages: self.pages(entries)?, last }))
         })
     }
 
@@ -114,7 +115,7 @@ impl StoredThread {
             let Some(Loaded { head, held, has_mail, entries }) = self.load(None).await? else { return Ok(None) };
             let pages = self.pages(entries)?;
             let book = Book::loaded(replay::image(&pages, head.sequence)?, LoadCost::default().after(&pages));
-            Ok(Some(Opened { book, head, held, has_mail }))
+            Ok(Some(Opened { book: book.into(), head, held, has_mail }))
         })
     }
 
@@ -146,7 +147,7 @@ impl StoredThread {
             alerts: Default::default(),
             placing: None,
         };
-        Ok(Journal::new(opened.book, opened.head, Some(ledger)))
+        Ok(Journal::new(*opened.book, opened.head, Some(ledger)))
     }
 
     /// Commits what has been written, in one append that does not hold the thread.

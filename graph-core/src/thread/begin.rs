@@ -181,7 +181,7 @@ impl<S: State> Thread<S> {
         if let Some(mut ticket) = options.ticket {
             (ticket.entry, ticket.closed) = (Some(opened.head.sequence + 1), None);
             ticket.step_limit = ticket.step_limit.map(|steps| steps.saturating_add(machine.taken));
-            opened.book.write(Record::Ticket(Box::new(ticket)))?;
+            opened.book.write(Record::Ticket(ticket))?;
         }
         if options.leave {
             opened.book.write(Record::Yield)?;
@@ -195,9 +195,13 @@ impl<S: State> Thread<S> {
             *line.incarnation.lock() = image.incarnation;
             opened.book.count_entries(&line.entry, opened.head.sequence);
         }
-        let mut journal = self.journal(opened, options.durability.unwrap_or(self.graph.durability))?;
-        self.graph.exchange.iter().for_each(|exchange| journal.place_through(exchange.clone()));
-        Owner::claim(machine, journal, sink).await.map(|owner| Begun::Claimed(Box::new(owner)))
+        // In a block, so that a claim which waits for its commit keeps no room for the journal.
+        let claim = {
+            let mut journal = self.journal(opened, options.durability.unwrap_or(self.graph.durability))?;
+            self.graph.exchange.iter().for_each(|exchange| journal.place_through(exchange.clone()));
+            Owner::claim(machine, journal, sink)
+        };
+        claim.await.map(|owner| Begun::Claimed(Box::new(owner)))
     }
 
     /// This code's version of a frame's graph. That of a graph which a node calls by itself shows only then.

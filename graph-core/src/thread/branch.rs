@@ -80,7 +80,7 @@ impl<S: State> Thread<S> {
     ) -> Result<Opened, Error> {
         let branch = Record::Branch(Parent { thread: self.id().into(), checkpoint });
         let book = opened.book.restart(|present| past.branch().inheriting(present, opened.head.sequence), branch)?;
-        Ok(Opened { book, ..opened })
+        Ok(Opened { book: book.into(), ..opened })
     }
 
     /// Makes a new thread with this one's state and all its history. It pauses anew at any gate.

@@ -58,7 +58,7 @@ pub(crate) struct Options {
     pub(crate) deadline: Option<Duration>,
     pub(crate) metadata: Metadata,
     pub(crate) durability: Option<Durability>,
-    pub(crate) ticket: Option<Ticket>,
+    pub(crate) ticket: Option<Box<Ticket>>,
     /// Commits the input or decision and lets go at once, leaving the thread due.
     pub(crate) leave: bool,
 }
@@ -101,7 +101,7 @@ impl<S: State> Call<S> {
         if matches!(request, Request::Input(_)) {
             options.key = Some(ticket.key.clone());
         }
-        worker.0.take(thread, request, Options { ticket: Some(ticket), ..options }).await.map(drop)
+        worker.0.take(thread, request, Options { ticket: Some(ticket.into()), ..options }).await.map(drop)
     }
 
     async fn run(self, sink: Option<Sink>) -> Result<Outcome<S>, Error> {

@@ -81,6 +81,7 @@ impl<S: State> Thread<S> {
                 let (version, writes) = (self.graph.plan.version(), codec::encode::<S>(&mut update)?);
                 check_metadata(&image.metadata, &options.metadata)?;
                 let Options { metadata, supersede: supersedes, ticket, .. } = options;
+                let ticket = ticket.map(|ticket| *ticket);
                 let queued = Queued { key: key.clone(), version, writes, metadata, deadline, supersedes, ticket };
                 self.post(None, &Mail::Input(Box::new(queued))).await?;
                 return Ok(Begun::Elsewhere { key, duplicate: false });
@@ -176,6 +177,7 @@ impl<S: State> Thread<S> {
             return self.let_go(opened, Err(error)).await?.read(|book| self.standing(book.image()));
         }
         opened.book.write(self.run_record(Some(key), (opened.head.sequence, opened.head.sequence), reset))?;
-        self.claim(opened, machine, Options { metadata, ticket, ..Options::default() }, sink).await
+        self.claim(opened, machine, Options { metadata, ticket: ticket.map(Box::new), ..Options::default() }, sink)
+            .await
     }
 }

@@ -46,7 +46,7 @@ impl Person for Typist {
 
 async fn talk(repl: &Repl<Chat>, lines: &[&'static str]) -> String {
     let mut typist = Typist { lines: lines.iter().copied().collect(), ..Typist::default() };
-    repl.run(&mut typist).await.unwrap();
+    _ = repl.run(&mut typist).await.unwrap();
     typist.seen.trim().into()
 }
 
@@ -208,7 +208,7 @@ async fn a_yes_approves_nothing_that_another_process_asked_while_the_person_was_
     let shelf = Shelf::of(&["a"]);
     let agent = shelf.agent(&ScriptedModel::new([Reply::call("delete_note", json!({ "id": 1 }))]));
     let mut person = Slow(Typist { lines: ["yes"].into(), ..Typist::default() }, react(&agent));
-    Repl::new(&agent, person.1.clone()).run(&mut person).await.unwrap();
+    _ = Repl::new(&agent, person.1.clone()).run(&mut person).await.unwrap();
     assert!(shelf.calls().is_empty() && person.0.seen.contains("> yes\nDelete \"a\"?"), "{}", person.0.seen);
 }
 
@@ -261,7 +261,7 @@ async fn a_command_reaches_the_model_after_a_compact_that_was_stopped() {
     });
     typist.lines = ["one", "/compact", "/unit", "two"].into();
     let repl = repl(&Agent::new(hangs, Toolbox::default())).command("unit", "", async |_, _| Ok("Feet.".to_owned()));
-    repl.run(&mut typist).await.unwrap();
+    _ = repl.run(&mut typist).await.unwrap();
     assert!(last_sent(&model).contains("Feet.") && !typist.seen.contains("changes"), "{}", typist.seen);
 }
 
@@ -276,7 +276,7 @@ async fn a_call_that_was_stopped_midway_goes_on_as_the_person_says() {
         });
         let model = ScriptedModel::new([mails(&["a"]), Reply::text("Sent.")]);
         typist.lines = ["go", "yes", verdict].into();
-        repl(&Agent::new(model, Toolbox::new([tool]).unwrap())).run(&mut typist).await.unwrap();
+        _ = repl(&Agent::new(model, Toolbox::new([tool]).unwrap())).run(&mut typist).await.unwrap();
         assert!(typist.seen.contains("cannot tell") && typist.seen.ends_with("Sent.·[1]"), "{}", typist.seen);
         assert_eq!(shelf.calls().len(), calls);
     }

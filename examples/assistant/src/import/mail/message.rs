@@ -78,7 +78,17 @@ fn body(message: &Message) -> String {
 
 fn state(message: &Message) -> State {
     let header = |name: &'static str| {
-        Some(message.headers().all(name).next()?.parse_as(HeaderForm::Text).value().as_text().unwrap_or_default().to_owned())
+        Some(
+            message
+                .headers()
+                .all(name)
+                .next()?
+                .parse_as(HeaderForm::Text)
+                .value()
+                .as_text()
+                .unwrap_or_default()
+                .to_owned(),
+        )
     };
     let of = |junk, unread| match (junk, unread) {
         (true, _) => State::Junk,
