@@ -41,8 +41,8 @@ pub trait Station: Send + Sync + 'static {
     /// Runs a task of a placed node, if its thread still wants that.
     async fn perform(&self, errand: &Errand) -> Result<(), Error>;
 
-    /// Cancels the thread's run, if it has one.
-    async fn cancel(&self, thread: &str) -> Result<(), Error>;
+    /// Cancels the thread's run, if it has one. A repeat with the same `key` does nothing.
+    async fn cancel(&self, thread: &str, key: &str) -> Result<(), Error>;
 
     /// How many threads the worker runs at once.
     fn concurrency(&self) -> usize;

@@ -29,7 +29,9 @@ impl Activities {
 
     #[activity(name = "throughline.cancel")]
     pub async fn cancel(self: Arc<Self>, ctx: ActivityContext, thread: String) -> Result<(), ActivityError> {
-        self.with_heartbeats(&ctx, self.station.cancel(&thread)).await
+        // It may run twice, and a second cancel would stop the run's cleaning up.
+        let key = ctx.info().workflow_run_id.as_deref().unwrap_or_default();
+        self.with_heartbeats(&ctx, self.station.cancel(&thread, key)).await
     }
 
     #[activity(name = "throughline.perform")]

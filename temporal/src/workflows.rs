@@ -53,7 +53,10 @@ impl Thread {
                 match ctx.continue_as_new(order, Default::default())? {}
             }
             ctx.state_mut(|this| this.woken = None);
-            let wait = match ctx.execute_activity(Activities::advance, order.of.clone(), activity(order.lease)).await {
+            // Signals pile up while the activity waits for a slot, so it gives way to the check above now and then.
+            let mut options = activity(order.lease);
+            options.schedule_to_start_timeout = Some(100 * order.lease);
+            let wait = match ctx.execute_activity(Activities::advance, order.of.clone(), options).await {
                 Ok(Advanced { as_of, .. }) if ctx.state(|this| this.woken >= Some(as_of)) => continue,
                 Ok(Advanced { again_in: Some(wait), .. }) => wait,
                 Ok(_) if !ctx.cancellation_token().is_cancelled() => return Ok(()),

@@ -8,6 +8,7 @@ mod compile;
 mod edits;
 mod events;
 mod evolution;
+mod fleet;
 mod flow;
 mod gates;
 mod harness;

@@ -57,7 +57,7 @@ async fn a_handlers_update_stands_in_for_the_nodes_streamed_or_not() {
 
     let events: Vec<_> = futures_util::StreamExt::collect(graph.stream(Job::update())).await;
     let last = &events.last().unwrap().as_ref().unwrap().kind;
-    assert!(matches!(last, EventKind::Finished(Outcome::Done(job)) if job.log == expected), "{last:?}");
+    std::assert_matches!(last, EventKind::Finished(Outcome::Done(job)) if job.log == expected);
 }
 
 #[tokio::test(start_paused = true)]

@@ -165,6 +165,8 @@ async fn one_locked_row_does_not_stall_other_threads_on_postgres() {
     let mut frozen = sqlx::PgConnection::connect(&database.location()).await.unwrap();
     sqlx::raw_sql("BEGIN; UPDATE throughline_threads SET base = base").execute(&mut frozen).await.unwrap();
     let _stuck = tokio::spawn(graph.thread("t").invoke(Job::update()).into_future());
+    // A whole state tries to create the thread, which meets the lock too.
+    let _creating = tokio::spawn(graph.thread("t").invoke(Job::default()).into_future());
     sleep(Duration::from_millis(300)).await;
     let other = timeout(Duration::from_secs(20), graph.thread("other").invoke(Job::update()).into_future()).await;
     assert!(other.is_ok(), "every append of this process waits for that row");
@@ -196,4 +198,22 @@ async fn appends_recover_after_a_connection_to_a_read_only_server() {
         _ = thread.invoke(Job::update()).await;
     }
     thread.invoke(Job::update()).await.done();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_abandoned_load_lets_go_of_its_snapshot_on_sqlite() {
+    use futures_util::FutureExt;
+    use throughline::storage::Checkpointer;
+    let folder = tempfile::tempdir().unwrap();
+    let store = throughline::checkpoint::Sqlite::open(folder.path().join("a.db")).await.unwrap();
+    // More rows than sqlx reads ahead.
+    let names: Vec<_> = (0..60).map(|node| node.to_string()).collect();
+    let thread = chain(&names.iter().map(String::as_str).collect::<Vec<_>>()).on(store.clone());
+    thread.invoke(Job::update().note("n".repeat(20_000))).await.done();
+
+    _ = futures_util::future::join_all([store.load("t", None), store.load("t", None)]).now_or_never();
+    sleep(Duration::from_millis(200)).await;
+    let fold = sqlx::query_as("PRAGMA wal_checkpoint(TRUNCATE)").fetch_one(store.pool());
+    let (busy, ..): (i64, i64, i64) = fold.await.unwrap();
+    assert_eq!(busy, 0);
 }

@@ -95,7 +95,7 @@ async fn a_nested_rejection_ends_the_run_past_retries_and_handlers() {
         graph.default_policy(Policy::new().retry(Retry::attempts(9))).on_any_error([], |_, _| Ok(())).in_memory();
     let pause = thread.invoke(Job::update()).await.paused();
     let outcome = thread.resume(Decision::reject(pause.id(), "no")).await.unwrap();
-    assert!(matches!(&outcome, Outcome::Rejected(_, rejection) if rejection.node == "a"), "{outcome:?}");
+    std::assert_matches!(&outcome, Outcome::Rejected(_, rejection) if rejection.node == "a");
     assert_eq!(thread.state().await.unwrap().subgraphs, []);
 }
 

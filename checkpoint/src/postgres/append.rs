@@ -102,13 +102,16 @@ fn text(Tables { threads, log, inbox, keyed, .. }: &Tables, parts: Parts, lone: 
         "{sequence} AS sequence, {fence} AS fence, {snapshot} AS snapshot, {body} AS body, {consume} AS consume,
          {graph} AS graph, {shape} AS shape"
     );
+    // Set inside the statement, so that it ends with it and holds through a pooler.
+    let impatient = "AND (SELECT set_config('lock_timeout', '50ms', true)) IS NOT NULL";
+    let impatient = if locks == Locks::GiveWay { impatient } else { "" };
     if parts.creates {
         steps.push(format!(
             "made AS (
                 INSERT INTO {threads} (id, graph, head, base, fence, lease_until, status, wake_at, metadata, created_at, updated_at)
                 SELECT {thread}, {graph}, {sequence}, {sequence}, {fence}, {now} + {lease}, {status}, {wake_at},
                     coalesce({metadata}, '{{}}'), {now}, {now}
-                {from} WHERE {after_fence} = 0 ON CONFLICT DO NOTHING RETURNING number, id, head, fence)"
+                {from} WHERE {after_fence} = 0 {impatient} ON CONFLICT DO NOTHING RETURNING number, id, head, fence)"
         ));
         let join = in_batch("JOIN a ON (a.thread, a.sequence, a.fence) = (made.id, made.head, made.fence)");
         written.push(format!("SELECT number, {entry} FROM made {join}"));
@@ -118,9 +121,6 @@ fn text(Tables { threads, log, inbox, keyed, .. }: &Tables, parts: Parts, lone: 
         let count = format!("t.mail - (SELECT count(*) FROM {inbox} i WHERE {})", letters("t.number", &consume));
         let mail = if parts.consumes { &count } else { "t.mail" };
         let indexed = in_batch("AND t.id = ANY ((SELECT $1)::text[])");
-        // Set inside the statement, so that it ends with it and holds through a pooler.
-        let impatient = "AND (SELECT set_config('lock_timeout', '50ms', true)) IS NOT NULL";
-        let impatient = if locks == Locks::GiveWay { impatient } else { "" };
         steps.push(format!(
             "moved AS (
                 UPDATE {threads} t SET head = {sequence}, base = CASE WHEN {snapshot} THEN {sequence} ELSE t.base END,

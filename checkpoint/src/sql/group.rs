@@ -9,6 +9,7 @@ use std::mem;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
+use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 const MAX_REQUESTS: usize = 64;
@@ -56,7 +57,11 @@ impl<T, R: Send + 'static> Group<T, R> {
                 current.or_else(|| (!(is_early && mem::take(&mut may_yield))).then(|| queue.launch(&serve)))
             };
             match flight {
-                Some(flight) => flight.await,
+                Some(flight) => {
+                    let mut unattended = Unattended(Some(flight.clone()));
+                    flight.await;
+                    unattended.0 = None;
+                }
                 None => tokio::task::yield_now().await,
             }
         }
@@ -82,5 +87,18 @@ impl<T, R: Send + 'static> Queue<T, R> {
             replies.into_iter().zip(outcomes).for_each(|(reply, outcome)| _ = reply.send(outcome));
         });
         self.flight.insert(flight.boxed().shared()).clone()
+    }
+}
+
+/// Sees a statement through if its caller goes away. Left half run, it would keep its snapshot or its locks.
+struct Unattended(Option<Flight>);
+
+impl Drop for Unattended {
+    fn drop(&mut self) {
+        if let Some(flight) = self.0.take()
+            && let Ok(runtime) = Handle::try_current()
+        {
+            runtime.spawn(flight);
+        }
     }
 }

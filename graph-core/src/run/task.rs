@@ -178,9 +178,11 @@ impl<S: State> Job<'_, S> {
         conclude(&scope.unwrap_or_else(new_scope), ending).unwrap_or_else(Ending::Failed)
     }
 
-    /// An error from another process has been before the handler there, where its causes still had their types.
+    /// The task's own error from another process has been before the handler there, where its causes still had their
+    /// types. One that names a node is from within a subgraph, and has not.
     pub(super) fn would_handle(&self, error: &Error) -> bool {
-        self.node().handler.is_some() && can_be_mended(error) && error.find::<Remote>().is_none()
+        let was_offered = error.node().is_none() && error.find::<Remote>().is_some();
+        self.node().handler.is_some() && can_be_mended(error) && !was_offered
     }
 
     pub(super) fn handle(&self, error: Error) -> Result<Ending<S>, Error> {

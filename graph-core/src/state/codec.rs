@@ -1,7 +1,5 @@
 //! Between typed states and updates and their stored form.
 
-use std::convert::Infallible;
-
 use serde_json::{Map, Value, json};
 
 use super::merge::in_field;
@@ -124,9 +122,9 @@ pub(super) fn describe<S: State>(update: &S::Update) -> Value {
     struct Describe<'a, S: State>(&'a S::Update, Map<String, Value>);
 
     impl<S: State> Visitor<S> for Describe<'_, S> {
-        type Error = Infallible;
+        type Error = !;
 
-        fn visit<T: Storable, R: Reducer<T>>(&mut self, field: Field<S, T, R::Item>) -> Result<(), Infallible> {
+        fn visit<T: Storable, R: Reducer<T>>(&mut self, field: Field<S, T, R::Item>) -> Result<(), !> {
             let change = (field.change)(self.0);
             let set = change.value.iter().map(|value| (Op::Set, serde_json::to_value(value).ok()));
             let reduced = (!change.items.is_empty()).then(|| (R::OP, serde_json::to_value(&change.items).ok()));

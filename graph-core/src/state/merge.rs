@@ -1,6 +1,5 @@
 //! Combining updates with each other and with a state.
 
-use std::convert::Infallible;
 use std::mem;
 
 use super::reducer::{Effect, Reducer};
@@ -120,9 +119,9 @@ pub(crate) fn reset<S: State>() -> S::Update {
     struct Reset<S: State>(S::Update);
 
     impl<S: State> Visitor<S> for Reset<S> {
-        type Error = Infallible;
+        type Error = !;
 
-        fn visit<T: Storable, R: Reducer<T>>(&mut self, field: Field<S, T, R::Item>) -> Result<(), Infallible> {
+        fn visit<T: Storable, R: Reducer<T>>(&mut self, field: Field<S, T, R::Item>) -> Result<(), !> {
             (field.change_mut)(&mut self.0).value = field.reset.map(|default| default());
             Ok(())
         }

@@ -118,6 +118,14 @@ impl Heartbeat {
         Lease(self.clone(), thread, fence)
     }
 
+    /// Returns once this process holds the thread and could not renew its lease in time.
+    pub(crate) async fn lapse_of(&self, thread: &str) {
+        let has_lapsed = |holders: &Vec<Holder>| holders.iter().all(|(_, alerts)| !alerts.is_leased());
+        while !self.held.lock().get(thread).is_some_and(has_lapsed) {
+            tokio::time::sleep(self.lease / 4).await;
+        }
+    }
+
     /// Tells an owner in this process that it has mail, sooner than the next beat would.
     pub(crate) fn poke(&self, thread: &str) {
         self.held.lock().get(thread).into_iter().flatten().for_each(|(_, alerts)| alerts.raise(|alerts| &alerts.mail));

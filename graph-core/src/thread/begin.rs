@@ -115,11 +115,11 @@ impl<S: State> Thread<S> {
             }
             (None, Request::Attend { suspects: false }) if image.crashes > 0 => return Err(suspect()),
             (None, _) => Record::Recover,
-            (Some(_), _) if image.takes_queue() => return self.start_queued(opened, sink).await,
+            (Some(_), _) if image.takes_queue() => return self.start_queued(opened, options.leave, sink).await,
             _ if submitted && image.is_blocked() => return Err(nothing_to_run()),
             (Some(_), Request::Recover) if submitted => Record::Resume,
             (Some(End::Failed(_)), Request::Retry) if image.is_blocked() => {
-                return self.start_queued(opened, sink).await;
+                return self.start_queued(opened, options.leave, sink).await;
             }
             (Some(End::Failed(_)), Request::Retry) => Record::Resume,
             (Some(End::Cancelled | End::Stopped), _) if asked => Record::Resume,

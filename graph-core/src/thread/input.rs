@@ -87,7 +87,7 @@ impl<S: State> Thread<S> {
                 return Ok(Begun::Elsewhere { key, duplicate: false });
             }
             IfBusy::Interrupt | IfBusy::RollBack if opened.held || image.must_clean_up() => {
-                return Err(self.interrupt(&opened, cancelled).await.err().unwrap_or_else(busy));
+                return Err(self.interrupt(&opened, options.leave, cancelled).await.err().unwrap_or_else(busy));
             }
             IfBusy::RollBack if (!image.is_finished() && !image.is_blocked()) || *cancelled == Some(image.run) => {
                 let resumed = image.carried_on_after().filter(|_| options.ticket.is_some());
@@ -139,7 +139,7 @@ impl<S: State> Thread<S> {
     }
 
     /// Takes one step towards ending the run. A graph that routes cancels gets to finish its cleaning up.
-    async fn interrupt(&self, opened: &Opened, cancelled: &mut Option<u64>) -> Result<(), Error> {
+    async fn interrupt(&self, opened: &Opened, leave: bool, cancelled: &mut Option<u64>) -> Result<(), Error> {
         let image = opened.book.image();
         let is_first = cancelled.replace(image.run) != Some(image.run);
         if !opened.held {
@@ -152,14 +152,19 @@ impl<S: State> Thread<S> {
         if is_first {
             return self.post(None, &Mail::Interrupt { run: image.run }).await;
         }
-        if opened.held { Ok(()) } else { self.attend().await.map(drop) }
+        if opened.held || leave { Ok(()) } else { self.attend().await.map(drop) }
     }
 
     fn run_record(&self, key: Option<String>, (after, base): (u64, u64), reset: Writes) -> Record {
         Record::Run(Start { key, after, base, reset, routes_cancel: self.graph.plan.rules.on_cancel.is_some() })
     }
 
-    pub(super) async fn start_queued(&self, mut opened: Opened, sink: Option<Sink>) -> Result<Begun<S>, Error> {
+    pub(super) async fn start_queued(
+        &self,
+        mut opened: Opened,
+        leave: bool,
+        sink: Option<Sink>,
+    ) -> Result<Begun<S>, Error> {
         let Queued { key, version, writes, metadata, deadline, ticket, .. } = opened.book.image().queue[0].clone();
         let known = self.graph.plan.version();
         if version > known {
@@ -177,7 +182,12 @@ impl<S: State> Thread<S> {
             return self.let_go(opened, Err(error)).await?.read(|book| self.standing(book.image()));
         }
         opened.book.write(self.run_record(Some(key), (opened.head.sequence, opened.head.sequence), reset))?;
-        self.claim(opened, machine, Options { metadata, ticket: ticket.map(Box::new), ..Options::default() }, sink)
-            .await
+        self.claim(
+            opened,
+            machine,
+            Options { metadata, ticket: ticket.map(Box::new), leave, ..Options::default() },
+            sink,
+        )
+        .await
     }
 }

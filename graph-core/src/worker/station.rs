@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, join, select};
 use tokio::runtime::Handle;
 
@@ -12,7 +13,7 @@ use super::relay::Relay;
 use super::service::Service;
 use crate::error::error;
 use crate::fleet::{Advanced, Errand, Fleet, Station};
-use crate::log::End;
+use crate::log::{End, Mail};
 use crate::run::Exchange;
 use crate::storage::topics::starts;
 use crate::{Error, ErrorKind, State, Timestamp};
@@ -49,10 +50,11 @@ impl<S: State> Service<S> {
     }
 
     async fn advance(self: Arc<Self>, id: String) -> Result<Advanced, Error> {
-        let _slot = self.shift.slots.acquire().await;
         // A thread that is due and could not be run here is left a moment, for another process to take.
         let (mut has_run, moment) = (false, Duration::from_millis(250));
-        if !*self.shift.stopping.borrow() {
+        // The worker's other graphs may have filled it.
+        let slot = tokio::time::timeout(4 * moment, self.shift.slots.acquire()).await;
+        if slot.is_ok() && !*self.shift.stopping.borrow() {
             let delivery = match self.graph.plan.rules.subscriptions.is_empty() {
                 true => None,
                 false => self.storage.space(starts(&self.graph.plan.name)).get(&[&id]).await?.remove(&id),
@@ -94,7 +96,10 @@ impl<S: State> Member<S> {
 #[async_trait]
 impl<S: State> Station for Member<S> {
     async fn advance(&self, thread: &str) -> Result<Advanced, Error> {
-        self.spawn(self.service.clone().advance(thread.into())).await
+        // A process that is cut off from the store must not keep the fleet from giving the thread to another.
+        let lapse = self.service.storage.heartbeat().lapse_of(thread);
+        let lapse = lapse.map(|()| Err(error!(LeaseLost, "its lease could not be renewed")));
+        select(pin!(lapse), pin!(self.spawn(self.service.clone().advance(thread.into())))).await.factor_first().0
     }
 
     async fn perform(&self, errand: &Errand) -> Result<(), Error> {
@@ -102,9 +107,13 @@ impl<S: State> Station for Member<S> {
         self.spawn(async move { exchange.perform(&errand).await }).await
     }
 
-    async fn cancel(&self, thread: &str) -> Result<(), Error> {
-        let thread = self.service.storage.thread(thread);
-        match self.spawn(async move { thread.cancel().await }).await {
+    async fn cancel(&self, thread: &str, key: &str) -> Result<(), Error> {
+        let (thread, key) = (self.service.storage.thread(thread), format!("fleet/cancel/{key}"));
+        let cancel = async move {
+            let run = thread.open().await?.book.image().run;
+            thread.post(Some(&key), &Mail::Cancel { run }).await
+        };
+        match self.spawn(cancel).await {
             Err(error) if error.kind() != ErrorKind::UnknownThread => Err(error),
             _ => Ok(()),
         }

@@ -78,7 +78,7 @@ async fn the_states_text_stays_text_in_a_request() {
 
     for segment in ["", "..", ".\n."] {
         let refused = send(&http, HttpRequest::new("delete", api.uri()).segment(segment)).await;
-        assert!(matches!(refused, Err(HttpError::Invalid(_))), "{refused:?}");
+        std::assert_matches!(refused, Err(HttpError::Invalid(_)));
     }
 }
 
@@ -206,7 +206,7 @@ async fn a_change_is_redirected_only_within_its_host() {
     assert_eq!(post("near").await.unwrap().status(), 201);
     assert_eq!(seen(&api).await[1].body, b"1");
     assert_eq!(post("made").await.unwrap().header("location"), Some("/"));
-    assert!(matches!(post("away").await, Err(HttpError::Status { status: 307, .. })));
+    std::assert_matches!(post("away").await, Err(HttpError::Status { status: 307, .. }));
     assert!(seen(&other).await.is_empty());
 }
 
@@ -219,7 +219,7 @@ async fn the_cap_counts_decompressed_bytes() {
     let http = |limit| Http::new([api.uri()]).unwrap().with_max_body_bytes(limit);
 
     assert_eq!(send(&http(100_000), HttpRequest::get(api.uri())).await.unwrap().bytes().len(), 100_000);
-    assert!(matches!(send(&http(99_999), HttpRequest::get(api.uri())).await, Err(HttpError::TooLarge { .. })));
+    std::assert_matches!(send(&http(99_999), HttpRequest::get(api.uri())).await, Err(HttpError::TooLarge { .. }));
 }
 
 #[tokio::test]

@@ -55,6 +55,6 @@ async fn an_executor_with_no_gate_before_it_makes_no_change_that_needs_one() {
         .add_edge("think", "act");
     let ticket = graph.compile().unwrap().invoke(Ticket::update().push_log(Message::user("go"))).await.unwrap();
 
-    assert!(matches!(ticket.work.results["a1"], ActionResult::Refused(_)));
+    std::assert_matches!(ticket.work.results["a1"], ActionResult::Refused(_));
     assert_eq!(shelf.notes(), ["a", "b"]);
 }

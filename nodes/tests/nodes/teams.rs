@@ -69,7 +69,7 @@ async fn a_subagents_own_budget_fails_its_call_and_its_callers_stops_the_caller(
 
     let thread = react(&delegating(&endless()).0.budget(Budget::new().model_calls(5)));
     let chat = thread.invoke(Chat::say("go")).await.unwrap().done().unwrap();
-    assert!(matches!(chat.stopped(), Some(Stop::OverBudget(overrun)) if overrun.subgraph.is_empty()));
+    std::assert_matches!(chat.stopped(), Some(Stop::OverBudget(overrun)) if overrun.subgraph.is_empty());
     assert_eq!(thread.usage().await.unwrap().run.model_calls, 5);
 }
 

@@ -1,11 +1,15 @@
-//! Placed tasks whose runner dies, or is cut off from Temporal.
+//! Processes that die, or are cut off from Temporal or from Postgres.
 
 use std::time::Duration;
 
+use temporalio_client::Url;
 use throughline::WorkerHandle;
 use throughline::prelude::*;
+use tokio::io::copy_bidirectional;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinSet;
 
-use crate::stage::{Effects, Job, JobUpdate, LEASE, Stage, logs, until};
+use crate::stage::{Effects, Job, JobUpdate, LEASE, Stage, logs, reaches, until};
 
 /// If its role is `mortal`, the process dies where the thread's text says.
 async fn pay(job: Arc<Job>, ctx: Ctx, deps: Arc<(Effects, String)>) -> Result<JobUpdate> {
@@ -82,5 +86,36 @@ pub(crate) async fn a_placed_task_outlasts_an_outage_of_temporal(stage: Stage) -
     sqlx::query("INSERT INTO effects (thread, what) VALUES ('t', 'back')").execute(&effects.0).await?;
     assert_eq!(run.await?.done().ok_or("not done")?.log, ["paid"]);
     assert_eq!(effects.of("t").await?, ["quote", "charge", "back"]);
+    Ok(())
+}
+
+pub(crate) async fn an_owner_that_loses_postgres_and_not_temporal_is_replaced(stage: Stage) -> Result<()> {
+    let graph = |name: &'static str| {
+        let work = async move || {
+            if name == "cut off" {
+                std::future::pending::<()>().await;
+            }
+            logs(name)
+        };
+        StateGraph::<Job>::new("partition").add_node("work", work).add_edge(START, "work").compile()
+    };
+    let (listener, mut url) = (TcpListener::bind("127.0.0.1:0").await?, Url::parse(&stage.url)?);
+    let postgres = ("127.0.0.1", url.port().ok_or("no port")?);
+    _ = url.set_port(Some(listener.local_addr()?.port()));
+    let forwarder = tokio::spawn(async move {
+        let mut links = JoinSet::new();
+        while let (Ok((mut near, _)), Ok(mut far)) = (listener.accept().await, TcpStream::connect(postgres).await) {
+            links.spawn(async move { copy_bidirectional(&mut near, &mut far).await });
+        }
+    });
+    let cut_off = Stage { url: url.into(), address: stage.address.clone() };
+    let (first, worker) = cut_off.serve(graph("cut off")?, stage.temporal()).await?;
+    first.thread("t").start(Job::default()).on(&worker).await?;
+    reaches(&first.thread("t"), Status::Running).await?;
+    forwarder.abort();
+
+    let (second, _worker) = stage.serve(graph("second")?, stage.temporal()).await?;
+    reaches(&second.thread("t"), Status::Done).await?;
+    assert_eq!(second.thread("t").state().await?.values.log, ["second"]);
     Ok(())
 }

@@ -246,17 +246,68 @@ pub(crate) async fn what_only_an_owner_can_do_is_refused(stage: Stage) -> Result
 
 pub(crate) async fn a_task_waits_for_a_worker_with_its_version(stage: Stage) -> Result<()> {
     let graph = |name: &'static str| {
-        StateGraph::<Job>::new("versions").add_node("say", async move || logs(name)).add_edge(START, "say")
+        let graph = StateGraph::<Job>::new("versions").add_node("say", async move || logs(name)).add_edge(START, "say");
+        if name == "old" { graph } else { graph.migration(1, |_| Ok(())) }.place("say", "far").compile()
     };
-    let new = |name| graph(name).migration(1, |_| Ok(())).place("say", "far").compile();
-    let _old = stage.serve(graph("old").place("say", "far").compile()?, stage.far(1)).await?;
-    let (graph, owner) = stage.serve(new("owner")?, stage.temporal()).await?;
+    waits_for_the_new_worker(&stage, graph).await
+}
+
+async fn waits_for_the_new_worker(
+    stage: &Stage,
+    build: impl Fn(&'static str) -> Result<Graph<Job>, throughline::Error>,
+) -> Result<()> {
+    let _old = stage.serve(build("old")?, stage.far(1)).await?;
+    let (graph, owner) = stage.serve(build("owner")?, stage.temporal()).await?;
 
     let run = graph.thread("t").start(Job::default()).on(&owner).await?;
     let (client, prefix) = (stage.client().await?, stage.prefix().await?);
     let query = format!("WorkflowId STARTS_WITH '{prefix}-task' AND ExecutionStatus = 'Failed'");
     until("it is declined", async || Ok(client.count_workflows(&query, Default::default()).await?.count() > 0)).await?;
-    let _new = stage.serve(new("new")?, stage.far(1)).await?;
+    let _new = stage.serve(build("new")?, stage.far(1)).await?;
     assert_eq!(run.await?.state().log, ["new"]);
+    Ok(())
+}
+
+pub(crate) async fn a_subgraph_is_declined_by_a_worker_with_another_version(stage: Stage) -> Result<()> {
+    let graph = |name: &'static str| {
+        let inner = StateGraph::<Job>::new("inner").add_node("say", async move || logs(name)).add_edge(START, "say");
+        let inner = if name == "old" { inner } else { inner.migration(1, |_| Ok(())) };
+        let leave = |job: Job| Job::update().extend_log(job.log);
+        let outer = StateGraph::<Job>::new("outer").add_subgraph("sub", inner.compile()?, |_| Job::default(), leave);
+        outer.add_edge(START, "sub").place("sub", "far").compile()
+    };
+    waits_for_the_new_worker(&stage, graph).await
+}
+
+pub(crate) async fn a_subgraphs_handler_gets_its_placed_nodes_error(stage: Stage) -> Result<()> {
+    let build = |name: &'static str| {
+        let inner = StateGraph::<Job>::new("inner").add_node("fail", async || Err::<(), _>("no luck".into()));
+        let inner = inner.add_edge(START, "fail").place("fail", "far").compile().unwrap();
+        let outer = StateGraph::<Job>::new("outer").add_subgraph("sub", inner, |_| Job::default(), |_| ());
+        outer.add_edge(START, "sub").on_error("sub", [], move |_, _| logs(name))
+    };
+    let (graph, owner, _runner) = pair(&stage, build).await?;
+    assert_eq!(graph.thread("t").invoke(Job::default()).on(&owner).await?.state().log, ["owner"]);
+    Ok(())
+}
+
+pub(crate) async fn a_routed_deadline_or_cancel_ends_the_wait_for_a_queue(stage: Stage) -> Result<()> {
+    let graph = StateGraph::<Job>::new("unserved")
+        .add_node("work", async || logs("worked"))
+        .add_node("late", async || logs("late"))
+        .add_node("undo", async || logs("undone"))
+        .add_edge(START, "work")
+        .place("work", "nobody")
+        .on_timeout("late")
+        .on_cancel("undo");
+    let (graph, owner) = stage.serve(graph.compile()?, stage.temporal()).await?;
+    let late = graph.thread("late").invoke(Job::default()).deadline(Duration::from_secs(2));
+    assert_eq!(late.on(&owner).await?.state().log, ["late"]);
+
+    let thread = graph.thread("cancelled");
+    let run = thread.start(Job::default()).on(&owner).await?;
+    reaches(&thread, Status::Running).await?;
+    thread.cancel().await?;
+    assert_eq!(run.await?.state().log, ["undone"]);
     Ok(())
 }

@@ -190,3 +190,35 @@ pub(crate) async fn bad_settings_are_refused_at_the_start(stage: Stage) -> Resul
     assert!(twice.is_err_and(|error| error.to_string().contains("two graphs are named `any`")));
     Ok(())
 }
+
+pub(crate) async fn a_front_end_runs_no_node(stage: Stage) -> Result<()> {
+    let graph = |name: &'static str| {
+        let graph = StateGraph::<Job>::new("front").add_node("ship", async || logs("shipped"));
+        let graph = graph.add_node("undo", async move || logs(name)).add_edge(START, "ship");
+        graph.interrupt_before("ship").on_cancel("undo").compile()
+    };
+    let _worker = stage.serve(graph("worker")?, stage.temporal()).await?;
+    let (graph, front) = stage.serve(graph("front")?, stage.temporal().without_threads()).await?;
+    let thread = graph.thread("t");
+    thread.invoke(Job::default()).on(&front).await?;
+    assert_eq!(thread.invoke(Job::update()).if_busy(IfBusy::Interrupt).on(&front).await?.state().log, ["worker"]);
+    Ok(())
+}
+
+pub(crate) async fn a_full_worker_leaves_its_other_graphs_threads_to_others(stage: Stage) -> Result<()> {
+    let storage = stage.storage().await?;
+    let hung = StateGraph::<Job>::new("hung").add_node("hang", async || std::future::pending::<Result<()>>().await);
+    let hung = hung.add_edge(START, "hang").compile()?.with_checkpointer(storage.clone());
+    let quick = StateGraph::<Job>::new("quick").add_node("say", async || logs("said")).add_edge(START, "say");
+    let quick = quick.compile()?.with_checkpointer(storage);
+    let full = Worker::new().concurrency(1).graph(&hung).graph(&quick).fleet(stage.temporal()).start().await?;
+    hung.thread("hung").start(Job::default()).on(&full).await?;
+    reaches(&hung.thread("hung"), Status::Running).await?;
+
+    let run = quick.thread("quick").start(Job::default()).on(&full).await?;
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    let _idle = stage.serve(quick.clone(), stage.temporal()).await?;
+    reaches(&quick.thread("quick"), Status::Done).await?;
+    assert_eq!(run.await?.state().log, ["said"]);
+    Ok(())
+}

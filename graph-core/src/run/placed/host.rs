@@ -7,6 +7,7 @@ use futures_util::future::BoxFuture;
 use super::Errand;
 use super::message::{Brief, Ended, Given};
 use crate::error::error;
+use crate::graph::plan::Plan;
 use crate::machine::Task;
 use crate::run::Place;
 use crate::run::task::{Ending, Job};
@@ -33,6 +34,16 @@ impl dyn Host {
     }
 }
 
+/// The versions of the states that a node's task reads: its graph's, and those of the subgraphs within it.
+pub(super) fn versions<S: State>(plan: &Plan<S>, node: usize) -> Vec<u32> {
+    let (mut versions, mut within) = (vec![plan.version()], Vec::from_iter(plan.nodes[node].subgraph.as_deref()));
+    while let Some(shape) = within.pop() {
+        versions.push(shape.version);
+        within.extend(shape.nodes.iter().filter_map(|node| node.subgraph.as_deref()));
+    }
+    versions
+}
+
 impl<S: State> Graph<S> {
     pub(crate) fn has_placed_nodes(&self) -> bool {
         self.hosts.is_some() || self.plan.nodes.iter().any(|node| node.policy.queue.is_some())
@@ -46,8 +57,7 @@ impl<S: State> Host for Graph<S> {
 
     fn fits(&self, errand: &Errand) -> bool {
         self.plan.name == errand.graph
-            && self.plan.version() == errand.version
-            && self.plan.find(&errand.node).is_some()
+            && self.plan.find(&errand.node).is_some_and(|node| versions(&self.plan, node) == errand.versions)
     }
 
     fn perform<'a>(

@@ -30,7 +30,7 @@ pub struct Errand {
     pub(super) exchange: Fence,
     pub(super) subgraph: Arc<[Name]>,
     pub(super) graph: Name,
-    pub(super) version: u32,
+    pub(super) versions: Vec<u32>,
     pub(super) node: Name,
 }
 

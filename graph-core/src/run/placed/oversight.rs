@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::exchange::Tray;
+use super::host::versions;
 use super::message::{self, ANSWERS, Answer, Brief, Ended, Given, Piece, Reply, Report, Request, Streamed, hex};
 use super::{Errand, Exchange};
 use crate::ctx::Scope;
@@ -16,7 +17,7 @@ use crate::log::{Book, Document, Image, Path, Record};
 use crate::run::task::{Ending, Job};
 use crate::run::{Ledger, Place, task_over};
 use crate::storage::Fence;
-use crate::{Cause, Ctx, Error, Event, Name, PartialText, Permit, State, Usage, strings};
+use crate::{Cause, Ctx, Error, Event, Name, PartialText, Permit, State, Timestamp, Usage, strings};
 
 /// How many runners in a row may die, with nothing recorded, before the task fails.
 const MAX_DEATHS: u32 = 3;
@@ -37,7 +38,7 @@ impl<S: State> Job<'_, S> {
             exchange: exchange.id,
             subgraph: self.place.subgraph.clone(),
             graph: self.plan.name.clone(),
-            version: self.plan.version(),
+            versions: versions(self.plan, self.task.node),
             node: self.node().name.clone(),
         };
         let position = (self.step, self.index);
@@ -75,7 +76,7 @@ impl<'a> Placed<'a> {
         let (mut permits, mut number, mut deaths) = (Vec::new(), 0, 0);
         loop {
             let is_attended = tray.runner.is_some() && heard.elapsed() < lease;
-            if !is_attended && self.place.run.alerts.stops_the_run() {
+            if !is_attended && (self.place.run.alerts.stops_the_run() || self.is_called_off()) {
                 return Ok(Ended::Waiting);
             }
             // Offered again for as long as nobody is heard, since the fleet may have lost it.
@@ -117,6 +118,15 @@ impl<'a> Placed<'a> {
             message::put(&exchange.storage, ANSWERS, &hex(runner), &answer).await?;
             (heard, next_offer, offers) = (Instant::now(), Instant::now(), 0);
         }
+    }
+
+    /// Whether a deadline or a routed cancel has come before the task recorded anything.
+    fn is_called_off(&self) -> bool {
+        self.place.run.journal.read(|book| {
+            let (image, now) = (book.image(), Timestamp::now());
+            let mut deadlines = self.path.ancestors().filter_map(|path| image.frame(&path)?.deadline);
+            !image.is_under_way(&self.path) && (image.cancel.is_some() || deadlines.any(|at| at <= now))
+        })
     }
 
     /// Gives the task to `runner`, and says whether another had it.
