@@ -184,6 +184,8 @@ async fn a_stop_that_means_the_server_gave_up_is_an_error() {
     for (dialect, body) in [
         ("openai", json!({ "choices": [{ "message": { "content": "Dr" }, "finish_reason": "error" }] })),
         ("gemini", json!({ "candidates": [{ "finishReason": "MALFORMED_FUNCTION_CALL" }] })),
+        ("gemini", json!({ "candidates": [{ "finishReason": "MISSING_THOUGHT_SIGNATURE" }] })),
+        ("anthropic", json!({ "content": [], "stop_reason": "schema_enforcement_failed" })),
         ("ollama", json!({ "message": { "content": "Dr" }, "done": false })),
     ] {
         let model = Server::start([Canned::json(200, &body)]).await.model(dialect).with_retries(0);
@@ -199,4 +201,13 @@ async fn a_prompt_that_gemini_blocks_is_filtered() {
     let model = Server::start([Canned::json(200, &blocked), stream]).await.model("gemini");
     assert_eq!(model.complete(&question()).await.unwrap().finish, Finish::Filtered);
     assert_eq!(streamed(model, question()).await.0.unwrap().finish, Finish::Filtered);
+}
+
+#[tokio::test]
+async fn a_reply_that_gemini_cuts_off_or_withholds_is_not_complete() {
+    for (reason, finish) in [("CONTINUATION", Finish::Length), ("MODEL_ARMOR", Finish::Filtered)] {
+        let body = json!({ "candidates": [{ "content": { "parts": [{ "text": "Dr" }] }, "finishReason": reason }] });
+        let model = Server::start([Canned::json(200, &body)]).await.model("gemini");
+        assert_eq!(model.complete(&question()).await.unwrap().finish, finish, "{reason}");
+    }
 }

@@ -20,20 +20,27 @@ use crate::{Finish, Part, Reply, Response, Shared, ToolSpec};
 /// Stands for the reason of a reply that says it has more to come.
 const UNFINISHED: &str = "unfinished";
 /// The reasons for stopping that mean the server gave up.
-const ABANDONED: [&str; 12] = [
+const ABANDONED: [&str; 15] = [
     UNFINISHED,
     "error",
     "failed",
     "abort",
     "cancelled",
+    "queued",
     "in_progress",
+    "schema_enforcement_failed",
     "insufficient_system_resource",
     "OTHER",
     "MALFORMED_FUNCTION_CALL",
     "MALFORMED_RESPONSE",
     "UNEXPECTED_TOOL_CALL",
     "TOO_MANY_TOOL_CALLS",
+    "MISSING_THOUGHT_SIGNATURE",
 ];
+/// Gemini's reasons for a reply that reached a limit, besides those that genai knows.
+const CUT_OFF: [&str; 3] = ["CONTINUATION", "requires_continuation", "budget_exceeded"];
+/// And for one that it withheld.
+const WITHHELD: [&str; 3] = ["ESCALATION", "MODEL_ARMOR", "PUP_LIMITED_DISABLED"];
 
 /// A request that is made without genai.
 pub(super) struct Post {
@@ -156,6 +163,8 @@ pub(super) fn finish(reason: &str) -> Result<Finish, String> {
     match StopReason::from(reason.to_owned()) {
         StopReason::MaxTokens(_) => Ok(Finish::Length),
         StopReason::ContentFilter(_) => Ok(Finish::Filtered),
+        _ if CUT_OFF.contains(&reason) => Ok(Finish::Length),
+        _ if WITHHELD.contains(&reason) => Ok(Finish::Filtered),
         _ if reason == UNFINISHED => Err("it ended early".into()),
         _ if ABANDONED.contains(&reason) => Err(format!("it stopped with `{reason}`")),
         _ => Ok(Finish::Complete),
