@@ -168,6 +168,7 @@ async fn failures_are_explained_without_the_key() {
             "answered 401: it refused the key",
         ),
         (ResponseTemplate::new(400).set_body_json(&echo), "answered 400: bad key [redacted] [2J"),
+        (ResponseTemplate::new(400).set_body_json(json!([echo])), "answered 400: bad key [redacted] [2J"),
         (ResponseTemplate::new(503), "answered 503: no message"),
         (ResponseTemplate::new(200).set_body_string(format!("<html>{KEY}")), "not a reply"),
         (ok(echo.clone()), "not a reply: bad key [redacted]"),

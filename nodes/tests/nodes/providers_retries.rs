@@ -17,9 +17,9 @@ fn busy(status: u16) -> Canned {
 #[tokio::test]
 async fn failures_that_may_pass_are_retried_streamed_or_not() {
     for sample in samples() {
-        let failures = [408, 429, 500, 503, 529].map(busy);
+        let failures = [408, 409, 429, 500, 503, 529].map(busy);
         let answers = [&failures[..], &[Canned::json(200, &sample.whole)], &failures, &[sample.stream(&sample.events)]];
-        let model = Server::start(answers.concat()).await.model(sample.dialect).with_retries(5);
+        let model = Server::start(answers.concat()).await.model(sample.dialect).with_retries(6);
         assert_eq!(model.complete(&question()).await.unwrap().reply.content(), TEXT);
         assert_eq!(streamed(model, question()).await.1, PIECES);
     }
@@ -41,6 +41,8 @@ async fn a_refusal_or_a_spent_quota_is_not_retried() {
     for answer in [400, 401, 403, 404, 413, 501].map(busy).into_iter().chain([
         failure(429, json!({ "code": "insufficient_quota" })),
         failure(429, json!({ "details": { "error_code": "enforced_spend_limit_reached" } })),
+        failure(429, json!({ "code": "credit_balance_exhausted" })),
+        failure(429, json!({ "code": "project_spend_limit_exceeded" })),
         failure(429, daily),
     ]) {
         let server = Server::start([answer]).await;
@@ -59,6 +61,7 @@ async fn a_wait_past_the_cap_fails_at_once_however_it_is_stated() {
         limited.header("retry-after-ms", "90000").header("retry-after", "1"),
         dated.header("retry-after", "Fri, 01 Jan 2027 10:01:30 GMT"),
         failure(429, json!({ "details": [info] })),
+        Canned::json(429, &json!([{ "error": { "details": [info] } }])),
     ] {
         let server = Server::start([answer]).await;
         for dialect in ["openai", "gemini"] {
@@ -77,5 +80,24 @@ async fn an_overload_in_a_stream_or_under_status_200_is_retried() {
     for first in [Canned::json(200, &overloaded), sample.stream(std::slice::from_ref(&overloaded))] {
         let server = Server::start([first, sample.stream(&sample.events)]).await;
         assert_eq!(streamed(server.model("openai"), question()).await.1, PIECES);
+    }
+}
+
+#[tokio::test]
+async fn the_servers_own_word_on_retrying_outranks_its_status() {
+    for (status, verdict, requests) in [(503, "false", 1), (400, "true", 4)] {
+        let server = Server::start([busy(status).header("x-should-retry", verdict)]).await;
+        server.model("anthropic").complete(&question()).await.unwrap_err();
+        assert_eq!(server.requests().len(), requests, "{status}");
+    }
+}
+
+#[tokio::test]
+async fn an_error_in_a_stream_is_judged_by_its_own_code() {
+    for (code, requests) in [("bio_policy", 1), ("credit_balance_exhausted", 1), ("server_error", 2)] {
+        let event = json!({ "error": { "code": code }, "instructions": "Explain insufficient_quota." });
+        let server = Server::start([openai().stream(&[event])]).await;
+        streamed(server.model("openai").with_retries(1), question()).await.0.unwrap_err();
+        assert_eq!(server.requests().len(), requests, "{code}");
     }
 }

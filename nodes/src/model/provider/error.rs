@@ -139,16 +139,14 @@ impl ProviderModel {
         if let Some(wait) = wait.filter(|wait| *wait > MAX_WAIT) {
             detail += &format!(" (it asks for a wait of {} seconds)", wait.as_secs());
         }
-        Failure {
-            wait,
-            ..Failure::judged(ProviderError::Status { server: self.server(), status, detail }, status, body)
-        }
+        let judged = Failure::judged(ProviderError::Status { server: self.server(), status, detail }, status, body);
+        Failure { wait, may_pass: retry::verdict_in(headers).unwrap_or(judged.may_pass), ..judged }
     }
 
     /// One short line of what a server said, without the key or the values in the URL's query.
     fn excerpt(&self, body: &str) -> String {
         let json = serde_json::from_str::<Value>(body).unwrap_or_default();
-        let places = ["/error/message", "/error", "/message"];
+        let places = ["/error/message", "/0/error/message", "/error", "/message"];
         let message = places.into_iter().find_map(|at| json.pointer(at)?.as_str());
         let secrets = self.key.iter().cloned().chain(self.url.query_pairs().map(|(_, value)| value.into_owned()));
         let text = secrets
