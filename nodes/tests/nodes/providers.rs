@@ -141,9 +141,9 @@ async fn another_models_reasoning_and_call_ids_are_not_passed_on() {
     let body: Value = server.received_requests().await.unwrap()[0].body_json().unwrap();
     assert_eq!(
         body["messages"][1]["content"],
-        json!([{ "type": "tool_use", "id": "call_1_2", "name": "weather", "input": {} }])
+        json!([{ "type": "tool_use", "id": "c00001002", "name": "weather", "input": {} }])
     );
-    assert_eq!(body["messages"][2]["content"][0]["tool_use_id"], "call_1_2");
+    assert_eq!(body["messages"][2]["content"][0]["tool_use_id"], "c00001002");
 }
 
 #[tokio::test]

@@ -142,8 +142,8 @@ async fn text_results_are_not_quoted_and_failures_are_marked() {
     assert_eq!([&openai["messages"][3]["content"], &ollama["messages"][3]["content"], &result(0)], ["a \"b\"\nc"; 3]);
     assert_eq!(result(1), r#"{"error":"gone"}"#);
     let results = json!([
-        { "type": "tool_result", "tool_use_id": "call_1_0", "content": "a \"b\"\nc" },
-        { "type": "tool_result", "tool_use_id": "call_1_1", "content": "gone", "is_error": true },
+        { "type": "tool_result", "tool_use_id": "c00001000", "content": "a \"b\"\nc" },
+        { "type": "tool_result", "tool_use_id": "c00001001", "content": "gone", "is_error": true },
     ]);
     assert_eq!(anthropic["messages"][2]["content"], results);
 }

@@ -53,12 +53,17 @@ fn sendable(reply: &Reply, position: usize, reader: &str) -> Reply {
     Reply::new(reply.parts.iter().enumerate().filter_map(|(index, part)| match part {
         Part::Text(text) => (!text.trim().is_empty()).then(|| part.clone()),
         Part::ToolCall(call) => Some(Part::ToolCall(ToolCall {
-            id: if own && !call.id.is_empty() { call.id.clone() } else { format!("call_{position}_{index}") },
+            id: if own && !call.id.is_empty() { call.id.clone() } else { call_id(position, index) },
             name: call.name.clone(),
             args: if call.args.is_object() { call.args.clone() } else { json!({}) },
         })),
         Part::Reasoning(_) | Part::Signature(_) | Part::Opaque(_) => own.then(|| part.clone()),
     }))
+}
+
+/// Mistral's models take nothing but nine letters or digits, which suits the others too.
+fn call_id(position: usize, index: usize) -> String {
+    format!("c{position:05x}{index:03x}")
 }
 
 /// A string goes as it is, since quoting would escape each of its line ends.
