@@ -77,6 +77,15 @@ async fn openai_chat_completions() {
 }
 
 #[tokio::test]
+async fn gemini_gets_its_signature_back_through_chat_completions() {
+    let mut reply = openai_reply("tool_calls", [r#"{"city":"Oslo"}"#, r#"{"city":"Rome"}"#]);
+    let extra = json!({ "google": { "thought_signature": "sig" } });
+    reply["choices"][0]["message"]["tool_calls"][0]["extra_content"] = extra;
+    let (_, body) = round_trip("gemini-behind-a-gateway", reply.clone()).await;
+    assert_eq!(body["messages"][2]["tool_calls"], reply["choices"][0]["message"]["tool_calls"]);
+}
+
+#[tokio::test]
 async fn anthropic_messages_get_their_signed_thinking_back() {
     let content = json!([
         { "type": "thinking", "thinking": "hm", "signature": "sig" },
@@ -117,15 +126,15 @@ async fn gemini_contents_get_their_thought_signatures_back() {
 }
 
 #[tokio::test]
-async fn ollama_chat_gets_a_message_for_each_result() {
+async fn ollama_chat_gets_its_thinking_back_and_a_message_for_each_result() {
     let calls =
         json!(["Oslo", "Rome"].map(|city| json!({ "function": { "name": "weather", "arguments": { "city": city } } })));
-    let message = json!({ "role": "assistant", "content": "", "tool_calls": calls });
+    let message = json!({ "role": "assistant", "content": "", "thinking": "hm", "tool_calls": calls });
     let reply = json!({ "message": message, "done_reason": "stop", "prompt_eval_count": 11, "eval_count": 7 });
     let (sent, body) = round_trip("ollama::llama-test", reply).await;
 
     assert_eq!((sent.url.path(), &body["stream"]), ("/base/api/chat", &json!(false)));
-    assert_eq!(body["messages"][2]["tool_calls"], calls);
+    assert_eq!(body["messages"][2], message);
     assert_eq!([&body["messages"][3]["content"], &body["messages"][4]["content"]], ["1", "2"]);
 }
 

@@ -47,18 +47,30 @@ pub(super) fn messages(
 }
 
 fn assistant(reply: &Reply) -> Value {
-    let calls = reply.tool_calls().map(|ToolCall { id, name, args }| {
-        json!({ "type": "function", "id": id, "function": { "name": name, "arguments": args.to_string() } })
+    let mut extra: Option<Value> = None;
+    let calls = reply.parts.iter().filter_map(|part| match part {
+        Part::Signature(next) => {
+            extra = serde_json::from_str(next).ok();
+            None
+        }
+        Part::ToolCall(ToolCall { id, name, args }) => {
+            let (function, extra) = (json!({ "name": name, "arguments": args.to_string() }), extra.take());
+            Some(without_blanks(json!({ "type": "function", "id": id, "function": function, "extra_content": extra })))
+        }
+        _ => None,
     });
-    let reasoning = reply.parts.iter().find_map(|part| if let Part::Reasoning(it) = part { Some(it) } else { None });
     let details = reply.parts.iter().filter_map(|part| if let Part::Opaque(it) = part { Some(it) } else { None });
     json!({
         "role": "assistant",
         "content": reply.content(),
         "tool_calls": Value::from_iter(calls),
-        "reasoning_content": reasoning,
+        "reasoning_content": reasoning(reply),
         "reasoning_details": Value::from_iter(details.cloned()),
     })
+}
+
+pub(super) fn reasoning(reply: &Reply) -> Option<&String> {
+    reply.parts.iter().find_map(|part| if let Part::Reasoning(it) = part { Some(it) } else { None })
 }
 
 #[derive(Default)]
@@ -79,6 +91,8 @@ struct Call {
     id: String,
     name: String,
     written: String,
+    /// Its `extra_content` as JSON. Gemini signs a call there, and refuses one that comes back unsigned.
+    signature: Option<String>,
 }
 
 impl Reader for Choice {
@@ -113,11 +127,14 @@ impl Reader for Choice {
     }
 
     fn into_parts(self: Box<Self>) -> Vec<Part> {
-        let call = |Call { id, name, written }| Part::ToolCall(ToolCall { id, name, args: arguments(&written) });
+        let call = |Call { id, name, written, signature }| {
+            let call = Part::ToolCall(ToolCall { id, name, args: arguments(&written) });
+            signature.map(Part::Signature).into_iter().chain([call])
+        };
         (self.reasoning.map(Part::Reasoning).into_iter())
             .chain(self.details.into_iter().map(Part::Opaque))
             .chain([Part::Text(self.visible.text + &self.refusal)])
-            .chain(self.calls.into_iter().map(call))
+            .chain(self.calls.into_iter().flat_map(call))
             .collect()
     }
 }
@@ -141,6 +158,9 @@ impl Choice {
             if field.is_empty() {
                 *field = value.into();
             }
+        }
+        if piece["extra_content"].is_object() {
+            call.signature = Some(piece["extra_content"].to_string());
         }
         match &piece["function"]["arguments"] {
             Value::Null => {}

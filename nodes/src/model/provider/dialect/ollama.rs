@@ -19,11 +19,17 @@ pub(super) fn body(model: &ProviderModel, question: &Question) -> Value {
 
 fn assistant(reply: &Reply) -> Value {
     let calls = reply.tool_calls().map(|call| json!({ "function": { "name": call.name, "arguments": call.args } }));
-    json!({ "role": "assistant", "content": reply.content(), "tool_calls": Value::from_iter(calls) })
+    json!({
+        "role": "assistant",
+        "content": reply.content(),
+        "thinking": completions::reasoning(reply),
+        "tool_calls": Value::from_iter(calls),
+    })
 }
 
 #[derive(Default)]
 pub(super) struct Chat {
+    thinking: String,
     visible: Visible,
     calls: Vec<Part>,
 }
@@ -40,6 +46,7 @@ impl Reader for Chat {
             let (name, args) = (text(&call["function"]["name"]).into(), call["function"]["arguments"].clone());
             self.calls.push(Part::ToolCall(ToolCall { id, name, args: if args.is_null() { json!({}) } else { args } }));
         }
+        self.thinking += text(&event["message"]["thinking"]);
         self.visible.add(text(&event["message"]["content"]))
     }
 
@@ -48,6 +55,8 @@ impl Reader for Chat {
     }
 
     fn into_parts(self: Box<Self>) -> Vec<Part> {
-        [Part::Text(self.visible.text)].into_iter().chain(self.calls).collect()
+        let Self { thinking, visible, calls } = *self;
+        let thinking = (!thinking.is_empty()).then_some(Part::Reasoning(thinking));
+        thinking.into_iter().chain([Part::Text(visible.text)]).chain(calls).collect()
     }
 }
