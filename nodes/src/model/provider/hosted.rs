@@ -75,6 +75,9 @@ impl ProviderModel {
         let mut options = ChatOptions::default();
         (options.max_tokens, options.temperature) = (self.max_tokens, self.temperature);
         if self.provider == Provider::OpenAi {
+            // With no effort set, genai takes one from the end of a name such as `gpt-5.1-codex-max`, and cuts it off.
+            // It sends OpenAI no budget, so this changes nothing else.
+            options.reasoning_effort = Some(chat::ReasoningEffort::Budget(0));
             return options.with_extra_body(dialect::responses::overrides(question));
         }
         options.response_format =

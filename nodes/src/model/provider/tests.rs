@@ -110,3 +110,16 @@ async fn the_responses_api_streams_and_keeps_the_users_tools_and_schema() {
         assert_eq!((&sent["tools"][0]["type"], &sent["text"]["format"]["strict"]), (&json!("function"), &json!(false)));
     }
 }
+
+#[tokio::test]
+async fn the_responses_api_is_sent_the_models_whole_name() {
+    let name = "gpt-5.1-codex-max";
+    let reply = json!({ "id": "r", "model": name, "status": "completed", "output": [] });
+    let server = MockServer::builder().start().await;
+    Mock::given(path("/responses")).respond_with(ResponseTemplate::new(200).set_body_json(reply)).mount(&server).await;
+    let model = ProviderModel::build(Provider::OpenAi, AdapterKind::OpenAIResp, name, &server.uri()).unwrap();
+    model.complete(&Request::ask("", "Rain?")).await.unwrap();
+
+    let sent: serde_json::Value = server.received_requests().await.unwrap()[0].body_json().unwrap();
+    assert_eq!((sent["model"].as_str(), sent.get("reasoning")), (Some(name), None));
+}
