@@ -45,6 +45,7 @@ struct Scores {
 
 #[derive(JsonSchema)]
 struct Tree {
+    name: String,
     children: Vec<Tree>,
 }
 
@@ -119,6 +120,14 @@ async fn a_schema_that_a_provider_cannot_enforce_is_not_forced_on_it() {
         (&openai["response_format"]["json_schema"]["strict"], anthropic.get("output_config")),
         (&json!(true), None)
     );
+}
+
+#[tokio::test]
+async fn gemini_is_not_required_to_write_a_type_within_itself() {
+    let [_, _, gemini, _] = sent(&typed::<Tree>(), |model| model).await;
+    let schema = &gemini["generationConfig"]["responseJsonSchema"];
+    assert_eq!(schema["properties"]["children"]["items"], json!({ "$ref": "#" }));
+    assert_eq!(schema["required"], json!(["name"]));
 }
 
 #[tokio::test]

@@ -39,7 +39,7 @@ impl Model for ProviderModel {
         let mut question = Question {
             request,
             turns: turn::turns(&request.messages, &self.name),
-            schema: request.schema.as_ref().and_then(|schema| schema::native(schema, self.provider)),
+            schema: request.schema.as_ref().and_then(|schema| schema::native(schema, self)),
             streamed: request.tokens.are_wanted() && self.api != AdapterKind::GeminiIx,
         };
         loop {

@@ -40,7 +40,7 @@ impl ProviderModel {
     /// Other servers state no common limit, and 32 is the default of Hugging Face's.
     fn batch_size(&self) -> usize {
         match self.provider {
-            Provider::OpenAi if self.url.as_str() == Provider::OpenAi.url() => 2048,
+            Provider::OpenAi if self.is_openai_itself() => 2048,
             Provider::Gemini => 100,
             _ => 32,
         }

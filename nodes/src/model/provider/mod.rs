@@ -158,6 +158,10 @@ impl ProviderModel {
         })
     }
 
+    fn is_openai_itself(&self) -> bool {
+        self.url.as_str() == Provider::OpenAi.url()
+    }
+
     fn require_key(&self) -> Result<(), ProviderError> {
         if self.needs_key && self.key.is_none() {
             return Err(ProviderError::Setup(format!("the model `{}` {}", self.model, self.ask_for_key())));

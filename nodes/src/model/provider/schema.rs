@@ -4,7 +4,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::Provider;
+use super::{Provider, ProviderModel};
 
 /// The schema to send.
 pub(super) struct Native {
@@ -30,7 +30,12 @@ const ANTHROPIC: Rules = Rules { keywords: &[], closed: true, recursive: false }
 const GEMINI: Rules = Rules { keywords: BOUNDS, closed: false, recursive: true };
 
 /// Nothing, if the provider has no way to say it.
-pub(super) fn native(schema: &Value, provider: Provider) -> Option<Native> {
+pub(super) fn native(schema: &Value, model: &ProviderModel) -> Option<Native> {
+    // OpenAI refuses any other root even as advice, though its imitators may take one.
+    if model.is_openai_itself() && schema["type"] != "object" {
+        return None;
+    }
+    let provider = model.provider;
     let fitted = match provider {
         Provider::OpenAi => OPENAI.fit(schema).filter(|fitted| fitted["type"] == "object"),
         Provider::Anthropic => ANTHROPIC.fit(schema),
@@ -76,6 +81,8 @@ impl Rules {
         }
         if self.closed {
             close(&mut fitted)?;
+        } else {
+            make_references_optional(&mut fitted);
         }
         Some(null_apart(fitted))
     }
@@ -93,6 +100,26 @@ fn close(schema: &mut Map<String, Value>) -> Option<()> {
         schema.extend([("required".into(), names), ("additionalProperties".into(), false.into())]);
     }
     Some(())
+}
+
+/// Gemini refuses a type that holds itself in a required property.
+fn make_references_optional(schema: &mut Map<String, Value>) {
+    let Some(required) = schema.get("required").and_then(Value::as_array) else { return };
+    let is_plain = |name: &&Value| {
+        let property = name.as_str().and_then(|name| schema.get("properties")?.get(name));
+        !property.is_some_and(refers)
+    };
+    let required: Value = required.iter().filter(is_plain).cloned().collect();
+    schema.insert("required".into(), required);
+}
+
+/// Whether it holds a reference, other than in a property of its own.
+fn refers(schema: &Value) -> bool {
+    match schema {
+        Value::Object(fields) => fields.iter().any(|(key, it)| key == "$ref" || (key != "properties" && refers(it))),
+        Value::Array(choices) => choices.iter().any(refers),
+        _ => false,
+    }
 }
 
 /// Gemini takes no null in an `enum`, where an `Option` puts one. All of them take it as an alternative.

@@ -123,3 +123,10 @@ async fn the_responses_api_is_sent_the_models_whole_name() {
     let sent: serde_json::Value = server.received_requests().await.unwrap()[0].body_json().unwrap();
     assert_eq!((sent["model"].as_str(), sent.get("reasoning")), (Some(name), None));
 }
+
+#[test]
+fn only_openais_imitators_are_sent_a_schema_that_is_no_object() {
+    let list = json!({ "type": "array", "items": { "type": "string" } });
+    assert!(schema::native(&list, &ProviderModel::new("gpt-5").unwrap()).is_none());
+    assert!(schema::native(&list, &ProviderModel::at("http://127.0.0.1:8080/v1", "local").unwrap()).is_some());
+}
