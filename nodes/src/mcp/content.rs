@@ -9,8 +9,8 @@ use serde_json::Value;
 const MIN_REPLACED_BYTES: usize = 64;
 
 /// The structured result if there is one, since the text then repeats it. Otherwise, the text.
-pub(super) fn value(result: CallToolResult) -> Value {
-    let Some(mut structured) = result.structured_content else { return text(&result.content).into() };
+pub(super) fn value(mut result: CallToolResult) -> Value {
+    let Some(mut structured) = take_structured(&mut result) else { return text(&result.content).into() };
     // Some servers repeat the bytes there too.
     let blobs = result.content.iter().filter_map(blob).filter(|(data, _)| data.len() >= MIN_REPLACED_BYTES);
     replace(&mut structured, &blobs.collect());
@@ -18,11 +18,16 @@ pub(super) fn value(result: CallToolResult) -> Value {
 }
 
 /// For an error the text comes first, since it is written to be read.
-pub(super) fn complaint(result: CallToolResult) -> Value {
+pub(super) fn complaint(mut result: CallToolResult) -> Value {
     match text(&result.content) {
         text if !text.trim().is_empty() => text.into(),
-        _ => result.structured_content.unwrap_or_else(|| "the tool failed and gave no reason".into()),
+        _ => take_structured(&mut result).unwrap_or_else(|| "the tool failed and gave no reason".into()),
     }
+}
+
+/// Some servers write a null for each field that they do not use.
+fn take_structured(result: &mut CallToolResult) -> Option<Value> {
+    result.structured_content.take().filter(|structured| !structured.is_null())
 }
 
 fn text(blocks: &[ContentBlock]) -> String {

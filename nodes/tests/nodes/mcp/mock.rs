@@ -217,3 +217,11 @@ async fn schemas_are_made_portable() {
     assert_eq!(schema("mock_either")["properties"]["a"], json!({ "anyOf": [{ "const": 1 }, { "const": 2 }] }));
     assert!(schema("mock_doubling").to_string().len() < 200_000);
 }
+
+#[tokio::test]
+async fn a_null_for_structured_content_does_not_hide_the_text() {
+    let (server, _mock) = serve([plain("act")]).await;
+    let (tools, _connection) = connect(server).await;
+    let result = json!({ "content": text("sent")["content"], "structuredContent": null });
+    assert_eq!(call(&tools, "mock_act", json!({ "result": result })).await.unwrap(), "sent");
+}
