@@ -22,6 +22,9 @@ const REFUSALS: [ErrorCode; 7] = [
     ErrorCode::UNSUPPORTED_PROTOCOL_VERSION,
 ];
 const CLOSED: &str = "it closed the connection";
+const ENDED: &str = "it has ended the session";
+/// How the reference server, and the many modelled on it, answer for a lost session. The protocol asks for a 404.
+const NO_SESSION: &str = "Bad Request: No valid session ID";
 const UNAUTHORISED: &str = "it answered 401: the token is missing or was refused";
 
 /// A request that got no result. The cause may quote the server, so hide secrets in it before showing it.
@@ -45,6 +48,10 @@ impl Failure {
 
     pub(super) fn is_hang_up(&self) -> bool {
         self.cause == CLOSED
+    }
+
+    pub(super) fn is_lost_session(&self) -> bool {
+        self.cause == ENDED
     }
 }
 
@@ -76,6 +83,9 @@ impl From<ClientInitializeError> for Failure {
 /// An internal error is no answer: it can come from halfway through a tool, or from rmcp when a stream breaks.
 impl From<ErrorData> for Failure {
     fn from(error: ErrorData) -> Self {
+        if error.code == ErrorCode(-32000) && error.message.starts_with(NO_SESSION) {
+            return Self::refused(ENDED);
+        }
         Self { may_have_happened: !REFUSALS.contains(&error.code), cause: error.message.into() }
     }
 }
@@ -103,7 +113,7 @@ impl From<StreamableHttpError<reqwest::Error>> for Failure {
             StreamableHttpError::InsufficientScope(_) => {
                 Self::refused("it answered 403: the token does not allow this")
             }
-            StreamableHttpError::SessionExpired => Self::refused("it has ended the session"),
+            StreamableHttpError::SessionExpired => Self::refused(ENDED),
             StreamableHttpError::HttpStatus(it) => {
                 Self { may_have_happened: it.status >= 500, cause: format!("it answered {}", it.status) }
             }

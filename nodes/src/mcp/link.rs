@@ -1,6 +1,7 @@
 //! Requests to a server, over a session that is opened again if it has ended.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use rmcp::model::{CallToolRequestParams, CallToolResponse, JsonObject};
 use rmcp::{Peer, RoleClient};
@@ -55,7 +56,7 @@ impl Link {
 
     /// The server's tools, or `None` if the session has ended: only a call is reason to start it again.
     pub(super) async fn list(&self) -> Option<Result<Vec<rmcp::model::Tool>, McpError>> {
-        let (peer, stderr) = self.session.lock().await.as_ref().and_then(handles)?;
+        let Handles { peer, stderr, .. } = self.session.lock().await.as_ref().and_then(handles)?;
         let limit = self.server.start_timeout;
         let failure = match timeout(limit, peer.list_all_tools_with_max_pages(MAX_PAGES)).await {
             Ok(Ok(list)) => return Some(Ok(list.items)),
@@ -67,7 +68,8 @@ impl Link {
     }
 
     pub(super) async fn call(&self, tool: String, args: JsonObject) -> Result<Value> {
-        let (peer, stderr) = self.reopened().await.map_err(|cause| did_not_happen(self.unavailable(cause)))?;
+        let Handles { peer, stderr, lost } =
+            self.reopened().await.map_err(|cause| did_not_happen(self.unavailable(cause)))?;
         let (name, limit) = (&self.server.name, self.server.timeout);
         // Dropping the request, at the timeout or with its run, tells the server to stop.
         let failure =
@@ -80,6 +82,7 @@ impl Link {
                 Ok(Err(error)) => error.into(),
                 Err(_) => Failure::silence(limit),
             };
+        lost.fetch_or(failure.is_lost_session(), Ordering::Relaxed);
         let cause = self.explain(&failure, &stderr).await;
         if failure.may_have_happened {
             Err(format!("the MCP server `{name}` may have run the call, but gave no result: {cause}").into())
@@ -108,7 +111,7 @@ impl Link {
         Err(tool_failed(message.as_str().map_or_else(|| message.to_string(), String::from)))
     }
 
-    async fn reopened(&self) -> Result<(Peer<RoleClient>, Stderr), String> {
+    async fn reopened(&self) -> Result<Handles, String> {
         let mut session = self.session.lock().await;
         let session = session.as_mut().ok_or("the connection was closed")?;
         if handles(session).is_none() {
@@ -124,6 +127,14 @@ impl Link {
     }
 }
 
-fn handles(Session { service, stderr }: &Session) -> Option<(Peer<RoleClient>, Stderr)> {
-    (!service.is_transport_closed()).then(|| (service.peer().clone(), stderr.clone()))
+/// What a request needs of a session, so that it holds no lock while it waits.
+struct Handles {
+    peer: Peer<RoleClient>,
+    stderr: Stderr,
+    lost: Arc<AtomicBool>,
+}
+
+fn handles(Session { service, stderr, lost }: &Session) -> Option<Handles> {
+    let has_ended = service.is_transport_closed() || lost.load(Ordering::Relaxed);
+    (!has_ended).then(|| Handles { peer: service.peer().clone(), stderr: stderr.clone(), lost: lost.clone() })
 }

@@ -1,6 +1,7 @@
 //! One handshake with a server, in whichever era of the protocol it speaks.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use reqwest::Url;
@@ -28,6 +29,8 @@ pub(super) const RETRY_DELAY: Duration = Duration::from_secs(5);
 pub(super) struct Session {
     pub(super) service: RunningService<RoleClient, Listener>,
     pub(super) stderr: Stderr,
+    /// Set once the server says that it does not know this session.
+    pub(super) lost: Arc<AtomicBool>,
 }
 
 /// Offers the server nothing: no sampling, roots or elicitation.
@@ -75,7 +78,7 @@ impl Session {
             }
         };
         let (failure, answered) = match greeted {
-            Ok(Ok(service)) => return Ok(Self { service, stderr }),
+            Ok(Ok(service)) => return Ok(Self { service, stderr, lost: Arc::default() }),
             Ok(Err(error)) => {
                 use ClientInitializeError::{JsonRpcError, UncorrelatedErrorResponse};
                 let answered = matches!(error, JsonRpcError(_) | UncorrelatedErrorResponse { .. });

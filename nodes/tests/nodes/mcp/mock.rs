@@ -225,3 +225,15 @@ async fn a_null_for_structured_content_does_not_hide_the_text() {
     let result = json!({ "content": text("sent")["content"], "structuredContent": null });
     assert_eq!(call(&tools, "mock_act", json!({ "result": result })).await.unwrap(), "sent");
 }
+
+#[tokio::test]
+async fn a_session_that_the_server_has_lost_leaves_no_doubt_and_is_opened_again() {
+    let (server, mock) = serve([plain("act")]).await;
+    let (tools, _connection) = connect(server).await;
+    let lost = json!({ "error": { "code": -32000, "message": "Bad Request: No valid session ID provided" } });
+    assert_reads(&fate(&tools, "mock_act", lost).await, "failed: ", "did not run the call: it has ended the session");
+    assert_eq!(call(&tools, "mock_act", json!({})).await.unwrap(), "act");
+
+    let is_greeting = |it: &&wiremock::Request| it.body_json::<Value>().is_ok_and(|it| it["method"] == "initialize");
+    assert_eq!(mock.received_requests().await.unwrap().iter().filter(is_greeting).count(), 2);
+}
