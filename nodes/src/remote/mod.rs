@@ -1,13 +1,19 @@
 //! What the HTTP and MCP tools share: addresses, clients, credentials, and a bound on what a model is shown.
+#![cfg_attr(
+    not(any(feature = "http", feature = "mcp")),
+    allow(dead_code, unused_imports, reason = "the providers use only `Secrets`")
+)]
 
 mod credentials;
+mod secrets;
 
 use std::time::Duration;
 
 use reqwest::{ClientBuilder, Url};
 use serde_json::{Value, json};
 
-pub(crate) use self::credentials::{Credentials, Secrets};
+pub(crate) use self::credentials::Credentials;
+pub(crate) use self::secrets::Secrets;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 pub(crate) const MAX_REDIRECTS: usize = 10;

@@ -191,6 +191,15 @@ async fn failures_are_explained_without_the_key() {
 }
 
 #[tokio::test]
+async fn a_secret_that_holds_another_is_hidden_whole() {
+    let token = format!("{KEY}-hunter2");
+    let server = serve(ResponseTemplate::new(400).set_body_string(format!("bad token {token}"))).await;
+    let model = ProviderModel::at(&format!("{}?token={token}", server.uri()), "test").unwrap().with_key(KEY);
+    let error = model.complete(&question()).await.unwrap_err().to_string();
+    assert!(error.ends_with("bad token [redacted]"), "{error}");
+}
+
+#[tokio::test]
 async fn a_redirect_is_not_followed_with_the_key() {
     let elsewhere = serve(ok(json!({}))).await;
     let server = serve(ResponseTemplate::new(307).insert_header("location", elsewhere.uri())).await;

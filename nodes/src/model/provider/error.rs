@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::ProviderModel;
 use super::retry::{self, Failure, MAX_WAIT};
+use crate::remote::Secrets;
 
 const MAX_DETAIL_CHARS: usize = 300;
 
@@ -148,12 +149,10 @@ impl ProviderModel {
         let json = serde_json::from_str::<Value>(body).unwrap_or_default();
         let places = ["/error/message", "/0/error/message", "/error", "/message"];
         let message = places.into_iter().find_map(|at| json.pointer(at)?.as_str());
-        let secrets = self.key.iter().cloned().chain(self.url.query_pairs().map(|(_, value)| value.into_owned()));
-        let text = secrets
-            .filter(|secret| !secret.is_empty())
-            .fold(message.unwrap_or(body).to_owned(), |text, secret| text.replace(&secret, "[redacted]"));
-        let words = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
-        let line: String = words.collect::<Vec<_>>().join(" ").chars().take(MAX_DETAIL_CHARS).collect();
+        let mut secrets = Secrets::default();
+        secrets.add(self.key.as_deref().unwrap_or_default());
+        self.url.query_pairs().for_each(|(_, value)| secrets.add(&value));
+        let line: String = secrets.excerpt(message.unwrap_or(body)).chars().take(MAX_DETAIL_CHARS).collect();
         if line.is_empty() { "no message".into() } else { line }
     }
 }
