@@ -49,6 +49,8 @@ mod printable;
 mod remote;
 mod repl;
 mod schema;
+#[cfg(any(feature = "http", feature = "mcp", feature = "providers"))]
+mod secrets;
 mod spans;
 mod tool;
 

@@ -1,11 +1,6 @@
 //! What the HTTP and MCP tools share: addresses, clients, credentials, and a bound on what a model is shown.
-#![cfg_attr(
-    not(any(feature = "http", feature = "mcp")),
-    allow(dead_code, unused_imports, reason = "the providers use only `Secrets`")
-)]
 
 mod credentials;
-mod secrets;
 
 use std::time::Duration;
 
@@ -13,7 +8,7 @@ use reqwest::{ClientBuilder, Url};
 use serde_json::{Value, json};
 
 pub(crate) use self::credentials::Credentials;
-pub(crate) use self::secrets::Secrets;
+pub(crate) use crate::secrets::Secrets;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 pub(crate) const MAX_REDIRECTS: usize = 10;

@@ -31,8 +31,10 @@ impl Exchange {
     async fn attempt(self: &Arc<Self>, errand: &Errand) -> Result<(), Error> {
         let (uplink, mut wire) = Wire::new(self.storage.clone(), errand.clone());
         wire.check_owner().await?;
-        let Errand { graph, version, node, .. } = errand;
-        let lacking = || error!(Mismatch, "this worker lacks node `{node}` of graph `{graph}` at version {version}");
+        let Errand { graph, versions, node, .. } = errand;
+        let lacking = || {
+            error!(Mismatch, "this worker lacks node `{node}` of graph `{graph}` at the state versions {versions:?}")
+        };
         let host = self.host.find(errand).ok_or_else(lacking)?;
         // On a task of its own, so that a node that blocks does not silence it.
         let mut carrier = JoinSet::new();

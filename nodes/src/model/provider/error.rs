@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::ProviderModel;
 use super::retry::{self, Failure, MAX_WAIT};
-use crate::remote::Secrets;
+use crate::secrets::Secrets;
 
 const MAX_DETAIL_CHARS: usize = 300;
 

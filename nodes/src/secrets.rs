@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+#[cfg(any(feature = "http", feature = "mcp"))]
 use serde_json::Value;
 
 const MAX_EXCERPT_CHARS: usize = 1000;
@@ -25,6 +26,7 @@ impl Secrets {
         self.0.iter().fold(text.into(), |text, secret| text.replace(secret, "[redacted]"))
     }
 
+    #[cfg(any(feature = "http", feature = "mcp"))]
     pub(crate) fn hide_in(&self, value: Value) -> Value {
         match value {
             Value::String(text) => self.hide(&text).into(),
