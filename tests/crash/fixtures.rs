@@ -7,14 +7,16 @@ use std::path::Path;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use throughline::Keyring;
 use throughline::prelude::*;
+use throughline::{Keyring, Ticket, Usage};
 
-use crate::common::Database;
 use crate::common::probe::{Fault, Probe};
+use crate::common::{Database, eventually};
 use crate::stage::{Actor, Stage};
 
-const WAYS: [&str; 19] = [
+const WAYS: [&str; 20] = [
+    // First, so that its worker finds nothing else to run.
+    "submitted",
     "gate before",
     "gate after",
     "gate deadline",
@@ -68,7 +70,11 @@ struct Kept {
 /// Stops inside a subgraph, beside finished dispatches, a half-filled join and a deferred node.
 fn graph(writing: bool) -> Result<Graph<Kept>> {
     let stop = async move |kept: Arc<Kept>, ctx: Ctx| {
-        let recorded = ctx.step("recorded", async |_| Ok(writing)).await?;
+        let call = async |step: throughline::Step| {
+            step.permit_model_call("model", true).await?.record("model", Usage::model_call(3, 4)).await?;
+            Ok(writing)
+        };
+        let recorded = ctx.step("recorded", call).await?;
         let value = match kept.way.as_str() {
             "question" => ctx.ask("number", "Which?").await?,
             "doubt" => ctx.step("pay", async |_| Err::<u8, _>("lost".into())).at_most_once().await?,
@@ -81,7 +87,7 @@ fn graph(writing: bool) -> Result<Graph<Kept>> {
         Ok(Kept::update().push_log(format!("{recorded} {value}")))
     };
     let gated = |kept: &Kept| {
-        ["gate before", "cancelled", "decided", "queued", "pruned", "encrypted", "forked", "run deadline"]
+        ["submitted", "gate before", "cancelled", "decided", "queued", "pruned", "encrypted", "forked", "run deadline"]
             .contains(&&*kept.way)
     };
     let retry = Retry::attempts(2)
@@ -137,8 +143,16 @@ pub(crate) async fn write(actor: Actor) -> Result<()> {
         } else {
             keyed(&storage, way)
         };
-        let thread = graph(true)?.with_checkpointer(storage).thread(if way == "forked" { "parent" } else { way });
+        let graph = graph(true)?.with_checkpointer(storage);
+        let thread = graph.thread(if way == "forked" { "parent" } else { way });
         let call = thread.invoke(Kept::update().way(way)).key("first").metadata("way", way);
+        if way == "submitted" {
+            let worker = Worker::new().graph(&graph).start().await?;
+            call.submit(&worker, Ticket::new("first", &"note")?).await?;
+            eventually(|| async { thread.status().await.ok() == Some(Status::Paused) }).await;
+            worker.shutdown().await;
+            continue;
+        }
         let pause =
             if way == "run deadline" { call.deadline(BRIEF) } else { call }.await.ok().and_then(Outcome::paused);
         let approval = pause.map(|pause| Decision::approve(pause.id())).unwrap_or_default();
@@ -167,6 +181,9 @@ pub(crate) async fn every_stored_format_opens_and_resumes(stage: Stage) {
     let storage = stage.database.open().await;
     assert_eq!(storage.publish(&NEWS, 7).await.unwrap().reached, ["topic"]);
     storage.thread("signal").signal(&GO, 7).await.unwrap();
+    let survey = storage.thread("submitted").survey().await.unwrap();
+    assert_eq!(Vec::from_iter(survey.tickets().map(Ticket::note::<String>)), [Some("note".into())]);
+    assert_eq!(storage.thread("submitted").inspect().await.unwrap().usage.run.tokens(), 7);
     for way in WAYS {
         let thread = graph(false).unwrap().with_checkpointer(keyed(&storage, way)).thread(way);
         assert!(!thread.history().await.unwrap().is_empty() && thread.state().await.unwrap().metadata["way"] == way);
