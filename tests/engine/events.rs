@@ -120,7 +120,7 @@ async fn each_run_step_and_node_has_a_span() {
     }
 
     let output = Arc::new(Output::default());
-    let subscriber = tracing_subscriber::fmt().with_writer(output.clone()).finish();
+    let subscriber = tracing_subscriber::fmt().with_ansi(false).with_writer(output.clone()).finish();
     let subscriber = tracing::Dispatch::new(subscriber);
     // With only one subscriber, tracing would cache the "off" that another test's thread reports for these spans.
     let _second = tracing::Dispatch::new(tracing_subscriber::registry());

@@ -215,7 +215,7 @@ async fn spans_follow_the_conventions_and_hold_content_only_when_asked() {
     }
     let (log, closes) = (Log::default(), tracing_subscriber::fmt::format::FmtSpan::CLOSE);
     let writer = log.clone();
-    tracing_subscriber::fmt().with_span_events(closes).with_writer(move || writer.clone()).init();
+    tracing_subscriber::fmt().with_ansi(false).with_span_events(closes).with_writer(move || writer.clone()).init();
     let inner = ScriptedModel::new([Reply::call("list_notes", json!({})), Reply::text("secret reply")]);
     let helper = Shelf::of(&["secret note"]).agent(&inner).as_tool("helper", "Helps.");
     let asks =

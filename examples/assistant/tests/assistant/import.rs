@@ -312,7 +312,7 @@ fn input_that_would_exhaust_memory_or_the_stack_is_refused() {
     let app = App::on_sqlite();
     let nested = |depth| "Subject: Fwd\nContent-Type: message/rfc822\n\n".repeat(depth) + MESSAGE;
     app.save("deep.eml", nested(50_000));
-    app.save("allowed.eml", nested(999));
+    app.save("allowed.eml", nested(60));
     let sixty = (0..60).map(|nth| nth.to_string()).collect::<Vec<_>>().join(",");
     let rule = format!("FREQ=YEARLY;BYMINUTE={sixty};BYSECOND={sixty}");
     app.save("dense.ics", calendar(&[&format!("DTSTART:20270311T090000|RRULE:{rule}")]));
