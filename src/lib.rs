@@ -43,9 +43,10 @@ pub mod prelude {
 #[doc = include_str!("../docs/pauses.md")]
 #[doc = include_str!("../docs/threads.md")]
 #[doc = include_str!("../docs/workers.md")]
-#[doc = include_str!("../docs/memory.md")]
 #[doc = include_str!("../docs/budgets.md")]
 #[doc = include_str!("../docs/operations.md")]
+#[cfg_attr(feature = "nodes", doc = include_str!("../docs/memory.md"))]
 #[cfg_attr(feature = "nodes", doc = include_str!("../docs/patterns.md"))]
+#[cfg_attr(feature = "nodes", doc = include_str!("../docs/tutorial.md"))]
 #[cfg_attr(feature = "server", doc = include_str!("../docs/server.md"))]
 struct Manual;
