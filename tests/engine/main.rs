@@ -14,6 +14,7 @@ mod gates;
 mod harness;
 mod history;
 mod limits;
+mod manual;
 mod memory;
 mod messages;
 mod policies;
