@@ -101,6 +101,7 @@ impl Item {
         let shown = match &self.shown {
             Value::Null => String::new(),
             Value::String(text) => brief(text),
+            value if let Some(question) = value["question"].as_str() => brief(question),
             value => brief(&value.to_string()),
         };
         let (wanted, until) = (format!("{} {}", self.kind.wanted(), self.node), self.deadline.map(time));

@@ -80,3 +80,13 @@ async fn on_a_terminal_a_yes_is_for_the_pause_that_was_shown() {
         assert_eq!(thread.status().await.unwrap(), status);
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn pending_shows_the_question_of_a_prompt_that_has_one() {
+    let shop = Shop::new(Database::sqlite(), &[]).await;
+    let gate = Gate::before().prompt(|_: &Order| json!({ "actions": ["refund"], "question": "Refund order 7?" }));
+    let graph = StateGraph::new("refunds").add_node("pay", async || Ok(())).add_edge(START, "pay").gate("pay", gate);
+    let graph = graph.compile().unwrap().with_checkpointer(shop.database.open().await);
+    graph.thread("t").invoke(Order::update()).await.unwrap();
+    has(&shop.text(&["pending"]), &["approval before pay Refund order 7?"]);
+}
