@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{StoredThread, unknown};
+use super::{Cache, StoredThread, unknown};
 use crate::log::{Image, LoadCost, Page, Record, replay};
 use crate::storage::{Head, Loaded};
 use crate::{Checkpoint, CheckpointId, Error, Timestamp};
@@ -101,16 +101,26 @@ impl StoredThread {
         if loaded.is_none() {
             (start, loaded) = (None, self.load(None).await?);
         }
-        let Some(Loaded { head, held, has_mail, entries }) = loaded else { return Ok(None) };
+        loaded.map(|loaded| self.catch_up(start, loaded, cache)).transpose()
+    }
+
+    /// It is not cached, since a pass over many threads would push out those that are in use.
+    pub(crate) fn present_in(&self, loaded: Loaded) -> Result<Present, Error> {
+        self.catch_up(None, loaded, None)
+    }
+
+    /// Folds what was loaded onto `start`, or else from its snapshot.
+    fn catch_up(&self, start: Option<Known>, loaded: Loaded, cache: Option<&Cache>) -> Result<Present, Error> {
+        let Loaded { head, held, has_mail, entries } = loaded;
         let pages = self.pages(entries)?;
         let mut known = match start {
-            Some(known) if pages.is_empty() => return Ok(Some(Present { known, held, has_mail })),
+            Some(known) if pages.is_empty() => return Ok(Present { known, held, has_mail }),
             Some(known) => known,
             None => replay::check(&pages, head.sequence).map(|()| Known::default())?,
         };
         known.advance(&pages, head, cache.is_some())?;
         cache.inspect(|cache| cache.put(&self.id, known.clone()));
-        Ok(Some(Present { known, held, has_mail }))
+        Ok(Present { known, held, has_mail })
     }
 
     pub(crate) fn cached(&self) -> Option<Known> {
@@ -130,13 +140,6 @@ impl StoredThread {
         // Only a head's writer is known. If that entry is still there, the thread was not replaced before the read.
         let is_same = [seen, head].contains(&known.head) || self.load_after(known.head, 0).await?.is_some();
         is_same.then(|| Ok((self.pages(entries)?, head))).transpose()
-    }
-
-    /// It is not cached, since a pass over many threads would push out those that are in use.
-    pub(crate) fn present_in(&self, Loaded { head, held, has_mail, entries }: Loaded) -> Result<Present, Error> {
-        let (pages, mut known) = (self.pages(entries)?, Known::default());
-        replay::check(&pages, head.sequence)?;
-        known.advance(&pages, head, false).map(|()| Present { known, held, has_mail })
     }
 
     pub(crate) async fn existing(&self) -> Result<Present, Error> {

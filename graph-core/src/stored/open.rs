@@ -112,6 +112,7 @@ impl StoredThread {
             if self.storage()?.cache.is_some() {
                 return Ok(self.present().await?.map(Opened::from));
             }
+            // Only the image is wanted, and `present` would also describe every checkpoint on the way.
             let Some(Loaded { head, held, has_mail, entries }) = self.load(None).await? else { return Ok(None) };
             let pages = self.pages(entries)?;
             let book = Book::loaded(replay::image(&pages, head.sequence)?, LoadCost::default().after(&pages));
