@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::json::{Json, is_exact};
+use crate::json::Json;
 use crate::{Error, Name, State, Storable};
 
 /// Where every run enters a graph.
@@ -63,7 +63,7 @@ pub(crate) trait Payload: Any + Send + Sync {
 impl<T: Storable> Payload for T {
     fn round_trip(&self) -> Result<(Json, Option<Arc<dyn Payload>>), Error> {
         let json = Json::encode(self)?;
-        let copy = if is_exact::<T>() { None } else { Some(Arc::new(json.read_back::<T>()?) as _) };
+        let copy = json.read_back_unless_exact::<T>()?.map(|copy| Arc::new(copy) as _);
         Ok((json, copy))
     }
 

@@ -56,10 +56,16 @@ impl Json {
     #[inline]
     pub(crate) fn store<T: Storable>(value: &mut T) -> Result<Self, Error> {
         let json = Self::encode(value)?;
-        if !is_exact::<T>() {
-            *value = json.read_back()?;
+        if let Some(copy) = json.read_back_unless_exact()? {
+            *value = copy;
         }
         Ok(json)
+    }
+
+    /// What a reader would get, if that may differ from the `T` that was encoded.
+    #[inline(always)]
+    pub(crate) fn read_back_unless_exact<T: Storable>(&self) -> Result<Option<T>, Error> {
+        if is_exact::<T>() { Ok(None) } else { self.read_back().map(Some) }
     }
 
     pub(crate) fn read_back<T: DeserializeOwned>(&self) -> Result<T, Error> {
@@ -90,7 +96,7 @@ type Text = SmallVec<u8, 128>;
 
 /// Whether every value of the type is known to read back as itself. The compiler works this out.
 #[inline(always)]
-pub(crate) fn is_exact<T: 'static>() -> bool {
+fn is_exact<T: 'static>() -> bool {
     macro_rules! any_of {
         ($($ty:ty),+) => { $([TypeId::of::<$ty>(), TypeId::of::<Items<$ty>>()].contains(&TypeId::of::<T>()))||+ };
     }

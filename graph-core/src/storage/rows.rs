@@ -251,5 +251,5 @@ impl<T: Storable> Scan<T> {
 
 /// A value as the JSON that would be stored. Unlike [`serde_json::to_value`], it refuses NaN, which would become null.
 pub fn to_value(value: &impl Serialize) -> Result<serde_json::Value, Error> {
-    Json::encode(value)?.decode().map_err(|cause| error!(Unstorable, "the value would not read back").caused_by(cause))
+    Json::encode(value)?.read_back()
 }
