@@ -93,7 +93,7 @@ impl Tail {
     pub async fn fetch(&mut self) -> Result<bool, Error> {
         let thread = self.thread.clone();
         let wanted = if self.fetched() == 0 { self.from } else { self.fetched() + 1 };
-        let until = wanted.saturating_add(STRIDE).min(i64::MAX as u64);
+        let until = wanted.saturating_add(STRIDE);
         let fetch = async { if self.go_on(until).await? { Ok(()) } else { self.seek(until).await } };
         thread.named(fetch).await.map(|()| self.fetched() >= until)
     }

@@ -108,12 +108,12 @@ where
     async fn load(&self, thread: &str, until: Option<u64>) -> Result<Option<Loaded>, StoreError> {
         let Some(until) = until else { return self.load_head(thread).await };
         let statement = query_as(self.statements.load_until.clone()).bind(thread.to_owned());
-        Ok(loaded(self.reader.fetch(statement.bind(until.try_into().unwrap_or(i64::MAX))).await?))
+        Ok(loaded(self.reader.fetch(statement.bind(bound(until))).await?))
     }
 
     async fn load_after(&self, thread: &str, seen: Head, until: u64) -> Result<Option<Loaded>, StoreError> {
         let statement = query_as(self.statements.load_after.clone()).bind(thread.to_owned());
-        let statement = statement.bind(until.try_into().unwrap_or(i64::MAX)).bind(seen.sequence.cast_signed());
+        let statement = statement.bind(bound(until)).bind(seen.sequence.cast_signed());
         Ok(loaded(self.reader.fetch(statement.bind(seen.fence.0)).await?))
     }
 
@@ -248,6 +248,11 @@ where
         self.batch_reader.close().await;
         self.writer.close().await;
     }
+}
+
+/// A reader may ask for entries up to any number, and a column is signed.
+fn bound(until: u64) -> i64 {
+    until.try_into().unwrap_or(i64::MAX)
 }
 
 fn thread_info(row: (String, String, String, String, i64, i64)) -> Result<ThreadInfo, BoxError> {
