@@ -35,8 +35,8 @@ where
 {
     /// Loads that come while something else is being read share a statement.
     pub(super) async fn load_head(&self, thread: &str) -> Result<Option<Loaded>, StoreError> {
-        let mut slot = self.reader.slot().filter(|_| self.loads.is_idle());
-        if slot.is_none() {
+        let mut claim = self.reader.claim().filter(|_| self.loads.is_idle());
+        if claim.is_none() {
             let load = |threads: Vec<String>| {
                 let (reader, statement) = (self.batch_reader.clone(), self.statements.load_some.clone());
                 async move {
@@ -45,14 +45,14 @@ where
                     found.unwrap_or_else(|_| vec![Found::Unknown; threads.len()])
                 }
             };
-            slot = match self.loads.submit(thread.to_owned(), 0, load).await {
+            claim = match self.loads.submit(thread.to_owned(), 0, load).await {
                 Found::Whole(loaded) => return Ok(Some(loaded)),
                 Found::Nothing => return Ok(None),
-                Found::Unknown => self.reader.slot(),
+                Found::Unknown => self.reader.claim(),
             };
         }
         let statement = query_as(self.statements.load.clone()).bind(thread.to_owned());
-        Ok(loaded(self.reader.fetch_on(slot, statement).await?))
+        Ok(loaded(self.reader.fetch_on(claim, statement).await?))
     }
 
     pub(super) async fn find(

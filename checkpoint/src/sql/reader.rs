@@ -1,37 +1,39 @@
 //! Single statements, on a connection that is kept at hand or else through the pool.
 
+use futures_util::TryFutureExt;
+use sqlx::pool::PoolConnection;
 use sqlx::query::QueryAs;
-use sqlx::{Connection, Executor, FromRow, IntoArguments, Pool};
+use sqlx::{Executor, FromRow, IntoArguments, Pool};
 use throughline_core::storage::StoreError;
 use tokio::sync::{Mutex, MutexGuard};
 
+use super::connection::{Session, Slot};
 use super::dialect::{Dialect, bounded, classify};
-use super::writer::Session;
 
-type Slot<'a, DB> = MutexGuard<'a, Option<<DB as sqlx::Database>::Connection>>;
+/// The right to the connection at hand.
+type Claim<'a> = MutexGuard<'a, ()>;
 
 pub(super) struct Reader<DB: Dialect> {
     pool: Pool<DB>,
     uncached: bool,
-    /// The pool tests each connection that comes back, which costs as much as a load. Nobody waits for this lock, and
-    /// the connection is out of its slot while in use, so one that fails or is abandoned is not used again.
-    at_hand: Mutex<Option<DB::Connection>>,
+    /// The pool tests each connection that comes back, which costs as much as a load.
+    at_hand: Slot<DB>,
+    /// Nobody waits for this lock.
+    in_use: Mutex<()>,
 }
 
 impl<DB: Dialect> Reader<DB> {
     pub(super) fn new(pool: Pool<DB>, uncached: bool) -> Self {
-        Self { pool, uncached, at_hand: Mutex::default() }
+        Self { pool, uncached, at_hand: Slot::new(None), in_use: Mutex::default() }
     }
 
-    /// The connection at hand, unless it is in use.
-    pub(super) fn slot(&self) -> Option<Slot<'_, DB>> {
-        self.at_hand.try_lock().ok()
+    /// Claims the connection at hand, unless it is in use.
+    pub(super) fn claim(&self) -> Option<Claim<'_>> {
+        self.in_use.try_lock().ok()
     }
 
     pub(super) async fn close(&self) {
-        if let Some(connection) = self.slot().and_then(|mut slot| slot.take()) {
-            _ = connection.close().await;
-        }
+        self.at_hand.close().await;
     }
 }
 
@@ -44,36 +46,39 @@ where
     where
         R: for<'r> FromRow<'r, DB::Row> + Send + Unpin,
     {
-        self.fetch_on(self.slot(), statement).await
+        self.fetch_on(self.claim(), statement).await
     }
 
     pub(super) async fn fetch_on<R>(
         &self,
-        mut slot: Option<Slot<'_, DB>>,
+        claim: Option<Claim<'_>>,
         statement: QueryAs<'_, DB, R, DB::Arguments>,
     ) -> Result<Vec<R>, StoreError>
     where
         R: for<'r> FromRow<'r, DB::Row> + Send + Unpin,
     {
-        let (mut own, mut pooled) = (slot.as_mut().and_then(|slot| slot.take()), None);
-        let connection = match &mut own {
-            Some(connection) => connection,
-            None => match self.pool.acquire().await.map_err(classify::<DB>)? {
-                connection if slot.is_some() => own.insert(connection.detach()),
-                connection => &mut **pooled.insert(connection),
-            },
-        };
+        if claim.is_none() {
+            let mut pooled = self.pool.acquire().await.map_err(classify::<DB>)?;
+            return self.run(&mut pooled, statement).await.inspect_err(|_| pooled.close_on_drop());
+        }
+        let own = self.at_hand.take_or(|| self.pool.acquire().map_ok(PoolConnection::detach));
+        let mut own = own.await.map_err(classify::<DB>)?;
+        self.run(&mut own, statement).await.inspect(|_| self.at_hand.put_back(own))
+    }
+
+    async fn run<R>(
+        &self,
+        connection: &mut DB::Connection,
+        statement: QueryAs<'_, DB, R, DB::Arguments>,
+    ) -> Result<Vec<R>, StoreError>
+    where
+        R: for<'r> FromRow<'r, DB::Row> + Send + Unpin,
+    {
         let fetch = async {
             let mut session = Session::<DB>::on(connection, self.uncached).await?;
             let rows = statement.fetch_all(session.connection()).await?;
             session.end().await.map(|()| rows)
         };
-        let rows = bounded(fetch).await;
-        match (&rows, slot, &mut pooled) {
-            (Ok(_), Some(mut slot), _) => *slot = own,
-            (Err(_), _, Some(pooled)) => pooled.close_on_drop(),
-            _ => {}
-        }
-        rows.map_err(classify::<DB>)
+        bounded(fetch).await.map_err(classify::<DB>)
     }
 }

@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use parking_lot::Mutex;
-use sqlx::{Connection, Pool, Transaction};
+use sqlx::Pool;
 use throughline_core::Name;
 use throughline_core::storage::{Fence, Renewal, StoreError};
 
+use super::connection::{Session, Slot};
 use super::dialect::{Dialect, bounded, classify, is_transient};
 use super::statements::Tables;
 use super::work::Batched;
@@ -18,14 +18,13 @@ pub(super) struct Writer<DB: Dialect> {
     /// Statements are not cached, as a pooler that cannot carry them over asks. sqlx prepares and runs one in two
     /// exchanges, and only a transaction keeps both on one server connection.
     pub(super) uncached: bool,
-    /// A connection is out of its slot while in use, so one that fails or is abandoned mid-statement is not used again.
-    appends: Mutex<Option<DB::Connection>>,
-    renewals: Mutex<Option<DB::Connection>>,
+    appends: Slot<DB>,
+    renewals: Slot<DB>,
 }
 
 impl<DB: Dialect> Writer<DB> {
     pub(super) fn new(pool: Pool<DB>, tables: Tables, connection: DB::Connection, uncached: bool) -> Self {
-        Self { pool, tables, uncached, appends: Mutex::new(Some(connection)), renewals: Mutex::new(None) }
+        Self { pool, tables, uncached, appends: Slot::new(Some(connection)), renewals: Slot::new(None) }
     }
 
     /// Commits a batch. If it fails as a whole, its halves are tried, so that one thread's trouble stays its own.
@@ -51,11 +50,7 @@ impl<DB: Dialect> Writer<DB> {
     }
 
     async fn write<T: Batched>(&self, batch: &[T]) -> sqlx::Result<Vec<bool>> {
-        let idle = self.appends.lock().take();
-        let mut connection = match idle {
-            Some(connection) => connection,
-            None => DB::writer(&self.pool).await?,
-        };
+        let mut connection = self.appends.take_or(|| DB::writer(&self.pool)).await?;
         let written = async {
             let mut session = Session::<DB>::on(&mut connection, self.uncached).await?;
             let applied = T::write::<DB>(session.connection(), &self.tables, batch).await?;
@@ -64,21 +59,17 @@ impl<DB: Dialect> Writer<DB> {
         let written = bounded(written).await;
         // A failed transaction is rolled back only at its connection's next use, or when that is dropped.
         if written.as_ref().err().is_none_or(|error| !self.uncached && is_one_threads::<DB>(error)) {
-            *self.appends.lock() = Some(connection);
+            self.appends.put_back(connection);
         }
         written
     }
 
     pub(super) async fn renew(&self, leases: &[(Name, Fence)], lease: Duration) -> sqlx::Result<Vec<Renewal>> {
-        let idle = self.renewals.lock().take();
-        let mut connection = match idle {
-            Some(connection) => connection,
-            None => DB::renewer(&self.pool).await?,
-        };
+        let mut connection = self.renewals.take_or(|| DB::renewer(&self.pool)).await?;
         let mut session = Session::<DB>::on(&mut connection, self.uncached).await?;
         let held = DB::renew(session.connection(), &self.tables, leases, lease.as_millis() as i64).await?;
         session.end().await?;
-        *self.renewals.lock() = Some(connection);
+        self.renewals.put_back(connection);
         let mail: HashMap<_, _> = held.into_iter().collect();
         let renewal = |fence: &Fence| match mail.get(&fence.0) {
             Some(Some(mail)) => Renewal::Held { has_mail: *mail > 0 },
@@ -89,38 +80,12 @@ impl<DB: Dialect> Writer<DB> {
     }
 
     pub(super) async fn close(&self) {
-        let connections = [self.renewals.lock().take(), self.appends.lock().take()];
-        for connection in connections.into_iter().flatten() {
-            // All that was acknowledged is on disk already.
-            _ = connection.close().await;
-        }
+        self.renewals.close().await;
+        self.appends.close().await;
     }
 }
 
 /// Whether the error may be down to one append of a batch, and leaves the connection sound.
 fn is_one_threads<DB: Dialect>(error: &sqlx::Error) -> bool {
     !is_transient::<DB>(error) || error.as_database_error().is_some_and(DB::gave_way)
-}
-
-/// The span of one statement on a connection.
-pub(super) enum Session<'c, DB: Dialect> {
-    Bare(&'c mut DB::Connection),
-    Wrapped(Transaction<'c, DB>),
-}
-
-impl<'c, DB: Dialect> Session<'c, DB> {
-    pub(super) async fn on(connection: &'c mut DB::Connection, uncached: bool) -> sqlx::Result<Self> {
-        if uncached { connection.begin().await.map(Self::Wrapped) } else { Ok(Self::Bare(connection)) }
-    }
-
-    pub(super) fn connection(&mut self) -> &mut DB::Connection {
-        match self {
-            Self::Bare(connection) => connection,
-            Self::Wrapped(transaction) => transaction,
-        }
-    }
-
-    pub(super) async fn end(self) -> sqlx::Result<()> {
-        if let Self::Wrapped(transaction) = self { transaction.commit().await } else { Ok(()) }
-    }
 }
