@@ -139,6 +139,11 @@ impl Error {
         self.find().filter(|_| self.kind() == ErrorKind::OverBudget)
     }
 
+    /// The same kind of error, said to be about `what`, such as a field or a step.
+    pub(crate) fn about(self, what: String) -> Self {
+        Self::new(self.kind(), what).caused_by(self)
+    }
+
     pub(crate) fn in_thread(mut self, thread: &Name) -> Self {
         self.0.thread = Some(thread.clone());
         self
@@ -150,7 +155,7 @@ impl Error {
     }
 
     pub(crate) fn in_node(self, node: &Name) -> Self {
-        let mut error = if self.0.node.is_some() { Self::new(self.kind(), "").caused_by(self) } else { self };
+        let mut error = if self.0.node.is_some() { self.about(String::new()) } else { self };
         error.0.node = Some(node.clone());
         error
     }

@@ -28,6 +28,11 @@ pub(crate) fn strings(names: &[Name]) -> Vec<String> {
     names.iter().map(Name::to_string).collect()
 }
 
+/// A node after those that lead to its graph, as in `research/model`.
+pub(crate) fn qualified(subgraph: &[Name], node: &str) -> String {
+    subgraph.iter().map(Name::as_str).chain([node]).collect::<Vec<_>>().join("/")
+}
+
 /// Names for a message: "`a`, `b`". A long list is cut short.
 pub(crate) fn listed<'a>(names: impl IntoIterator<Item = &'a Name>) -> String {
     const SHOWN: usize = 20;

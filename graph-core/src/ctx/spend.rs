@@ -3,6 +3,7 @@
 use super::Ctx;
 use crate::events::Happening;
 use crate::log::Record;
+use crate::name::qualified;
 use crate::run::Uplink;
 use crate::{Error, Spending, Spent, Usage};
 
@@ -54,7 +55,7 @@ impl Permit<'_> {
     /// Stores what the call of the model or the tool `name` used, and tells the run's stream.
     pub async fn record(mut self, name: &str, usage: Usage) -> Result<(), Error> {
         let ctx = self.ctx;
-        let node = ctx.path().iter().map(|name| name.as_str()).chain([ctx.node()]).collect::<Vec<_>>().join("/");
+        let node = qualified(ctx.path(), ctx.node());
         let (model, tool) = if self.is_for_tool() { (None, Some(name.into())) } else { (Some(name.into()), None) };
         let (path, spent) = (ctx.enclosing()?, Spent { node, model, usage });
         ctx.scope.with_book(|book| {

@@ -160,7 +160,7 @@ pub(super) fn misfit(key: &str) -> Error {
 }
 
 pub(super) fn unstorable(key: &str, cause: Error) -> Error {
-    Error::new(cause.kind(), format!("step `{key}`")).caused_by(cause)
+    cause.about(format!("step `{key}`"))
 }
 
 /// What a step's work receives. It dereferences to a [`Ctx`] whose keys are nested in the step's.

@@ -64,8 +64,7 @@ impl Ctx {
         payload: Result<Json, Error>,
         within: Option<Duration>,
     ) -> Result<Option<T>> {
-        let payload =
-            payload.map_err(|cause| Error::new(cause.kind(), format!("question `{key}`")).caused_by(cause))?;
+        let payload = payload.map_err(|cause| cause.about(format!("question `{key}`")))?;
         self.wait_for(self.take_key(&key)?, &key, Awaited::Answer(payload), deadline(within)).await
     }
 

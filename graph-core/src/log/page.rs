@@ -115,6 +115,11 @@ impl Page {
         Ok(Entry { sequence, body: bytes })
     }
 
+    /// Opens what was sealed outside any log.
+    pub(crate) fn open_message(body: Vec<u8>, owner: &str, cipher: &Cipher) -> Result<Self, Error> {
+        Self::open(Entry { sequence: 0, body }, owner, cipher)
+    }
+
     pub(crate) fn open(
         Entry { sequence, body: mut bytes }: Entry,
         owner: &str,

@@ -52,7 +52,7 @@ fn note<T: Storable>(name: &'static str, value: &mut T, effect: Effect, results:
 
 #[cold]
 pub(super) fn in_field(name: &str, error: Error) -> Error {
-    Error::new(error.kind(), format!("field `{name}`")).caused_by(error)
+    error.about(format!("field `{name}`"))
 }
 
 /// Moves `later` into `update`. Fails with the name of a field that both write and one replaces.

@@ -128,7 +128,7 @@ impl Storage {
 
     /// A thread's inbox, each message with its id.
     pub(crate) async fn letters(&self, thread: &str) -> Result<Vec<(i64, Page)>, Error> {
-        let open = |Letter { id, body }| Ok((id, Page::open(Entry { sequence: 0, body }, thread, &self.cipher)?));
+        let open = |Letter { id, body }| Ok((id, Page::open_message(body, thread, &self.cipher)?));
         self.call(|store| store.inbox(thread)).await?.into_iter().map(open).collect()
     }
 

@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use serde::Serialize;
 
 use super::space::{Cursor, PAGE, Space};
-use super::{Entry, Fence, RowWrite, Storage};
+use super::{Fence, RowWrite, Storage};
 use crate::error::error;
 use crate::json::Json;
 use crate::limits::check_name;
@@ -196,8 +196,8 @@ impl Space {
     }
 
     fn open(&self, key: &str, body: Vec<u8>) -> Result<Page, Error> {
-        Page::open(Entry { sequence: 0, body }, &self.owner(key), &self.storage.cipher)
-            .map_err(|cause| Error::new(cause.kind(), self.describe(key)).caused_by(cause))
+        Page::open_message(body, &self.owner(key), &self.storage.cipher)
+            .map_err(|cause| cause.about(self.describe(key)))
     }
 
     fn describe(&self, key: &str) -> String {

@@ -6,7 +6,8 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::log::{self, Awaited, End, Image, Memo, Origin, Path, Record, Verdict};
-use crate::{Cause, Name, Timestamp, Usage};
+use crate::name::qualified;
+use crate::{Cause, Timestamp, Usage};
 
 /// What a thread and its subgraphs did between two checkpoints, oldest first.
 ///
@@ -168,8 +169,4 @@ fn decisions_in(log::Ruling { path, verdict, by, at, .. }: &log::Ruling, image: 
 
 fn place(origin: &Origin) -> String {
     qualified(&origin.subgraph, &origin.node)
-}
-
-fn qualified(subgraph: &[Name], node: &str) -> String {
-    subgraph.iter().map(Name::as_str).chain([node]).collect::<Vec<_>>().join("/")
 }

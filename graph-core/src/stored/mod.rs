@@ -21,7 +21,7 @@ pub(crate) use fold::{Fold, Known, Present};
 use futures_util::TryFutureExt;
 use futures_util::future::BoxFuture;
 pub use history::{History, Past, PastState};
-pub(crate) use open::{Opened, Segment, unknown};
+pub(crate) use open::{Opened, Segment, exists_if_busy, unknown};
 pub use retention::Keep;
 pub use timeline::{Moment, Timeline};
 pub use trail::{Hop, Trail};

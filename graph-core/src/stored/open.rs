@@ -9,7 +9,7 @@ use crate::error::error;
 use crate::log::{Book, Demand, End, Image, LoadCost, Page, Record, replay};
 use crate::run::{Halt, Journal, Ledger, end_for};
 use crate::storage::{Entry, Fence, Head, Loaded, busy};
-use crate::{Durability, Error};
+use crate::{Durability, Error, ErrorKind};
 
 /// A thread as it was loaded, and what has been written to it since.
 pub(crate) struct Opened {
@@ -164,4 +164,13 @@ impl StoredThread {
 
 pub(crate) fn unknown() -> Error {
     error!(UnknownThread, "there is no such thread")
+}
+
+pub(super) fn exists() -> Error {
+    error!(ThreadExists, "it exists already")
+}
+
+/// A store refuses a new thread's first commit only if the id is taken.
+pub(crate) fn exists_if_busy(error: Error) -> Error {
+    if error.kind() == ErrorKind::Busy { exists() } else { error }
 }

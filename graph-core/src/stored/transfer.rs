@@ -3,14 +3,14 @@
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::open::Segment;
+use super::open::{Segment, exists, exists_if_busy};
 use super::{Opened, StoredThread};
 use crate::error::error;
 use crate::log::page::FORMAT;
 use crate::log::{End, Image, Mail, Page, Record};
 use crate::run::Halt;
 use crate::storage::{Entry, Fence, Head, Rewrite};
-use crate::{Error, ErrorKind, Name, Storage, Timestamp};
+use crate::{Error, Name, Storage, Timestamp};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
@@ -85,10 +85,7 @@ impl StoredThread {
         history: Vec<Segment>,
     ) -> Result<(), Error> {
         let (storage, first) = (self.storage()?, opened.head.sequence + 1);
-        self.commit(opened, end).await.map_err(|error| match error.kind() {
-            ErrorKind::Busy => error!(ThreadExists, "it exists already"),
-            _ => error,
-        })?;
+        self.commit(opened, end).await.map_err(exists_if_busy)?;
         if history.is_empty() {
             return Ok(());
         }
@@ -129,7 +126,7 @@ impl Storage {
         for Parsed { id, .. } in &threads {
             let thread = self.thread(id);
             if thread.named(thread.load(Some(0))).await?.is_some() || !ids.insert(id.to_string()) {
-                return Err(error!(ThreadExists, "it exists already").in_thread(id));
+                return Err(exists().in_thread(id));
             }
         }
         for Parsed { id, opened, history } in threads {

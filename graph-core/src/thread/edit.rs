@@ -8,9 +8,9 @@ use crate::log::{End, Image, Path, Record};
 use crate::machine::{Machine, Next, Pending, evolved};
 use crate::run::{Halt, end_for};
 use crate::storage::Head;
-use crate::stored::Opened;
 use crate::stored::view::status;
-use crate::{Error, ErrorKind, Input, Name, State, SubgraphState, ThreadState, Timestamp, Update};
+use crate::stored::{Opened, exists_if_busy};
+use crate::{Error, Input, Name, State, SubgraphState, ThreadState, Timestamp, Update};
 
 /// The future that [`Thread::update_state`] returns.
 #[must_use = "an edit does nothing until it is awaited"]
@@ -90,10 +90,7 @@ impl<S: State> Thread<S> {
             let image = Image { metadata, ..Image::new(Machine::first_frame(&self.graph.plan, &mut state, &[])?) };
             let mut opened = Opened::fresh(image, Head::default());
             opened.book.edit(&Path::ROOT, update)?;
-            self.commit_and_view(opened, |_| End::Done).await.map_err(|error| match error.kind() {
-                ErrorKind::Busy => error!(ThreadExists, "it exists already"),
-                _ => error,
-            })
+            self.commit_and_view(opened, |_| End::Done).await.map_err(exists_if_busy)
         })
         .await
     }

@@ -14,7 +14,6 @@ use super::Shift;
 use crate::error::{error, guard};
 use crate::events::Sink;
 use crate::log::Page;
-use crate::storage::Entry;
 use crate::storage::topics::{Delivery, starts};
 use crate::thread::{Begun, Options, Request};
 use crate::{Error, ErrorKind, Graph, Query, State, Storage};
@@ -134,7 +133,7 @@ impl<S: State> Service<S> {
 
     /// Starts the thread for a published message. Its id is the run's key too, so a repeat starts nothing.
     async fn start(&self, id: &str, sealed: Vec<u8>, sink: Option<Sink>) -> Result<Begun<S>, Error> {
-        let page = Page::open(Entry { sequence: 0, body: sealed }, id, &self.storage.cipher)?;
+        let page = Page::open_message(sealed, id, &self.storage.cipher)?;
         let Delivery { topic, message } = page.message()?;
         let misfit = || error!(Mismatch, "a message on `{topic}` cannot start this graph");
         let (_, input) =
