@@ -1,7 +1,10 @@
 //! The stated limits. Each is far above real use, and input past it is refused with `LimitExceeded`.
 
-use crate::Error;
+use std::collections::BTreeMap;
+
 use crate::error::error;
+use crate::json::Json;
+use crate::{Error, Metadata};
 
 /// One field's value or update, one step's result, one message.
 pub(crate) const VALUE_BYTES: usize = 64 << 20;
@@ -28,4 +31,10 @@ pub(crate) fn check_name(what: &str, name: &str) -> Result<(), Error> {
         return Err(error!(InvalidInput, "{what} must have 1 to {NAME_BYTES} bytes and no NUL"));
     }
     Ok(())
+}
+
+/// For a thread's metadata once keys have been added to it.
+pub(crate) fn check_metadata(present: &Metadata, added: &Metadata) -> Result<(), Error> {
+    let merged: BTreeMap<_, _> = present.iter().chain(added).collect();
+    check("the metadata's size in bytes", Json::encode(&merged)?.text().len(), METADATA_BYTES)
 }

@@ -5,13 +5,11 @@ use std::sync::Arc;
 
 use serde_json::value::RawValue;
 
-use crate::log::{Book, Mail, Record};
-use crate::run::Halt;
+use crate::log::{Book, Mail};
 use crate::storage::Loaded;
 use crate::stored::view::{status, view};
 use crate::stored::{Fold, Known, Present};
-use crate::thread::check_metadata;
-use crate::{Checkpoint, CheckpointId, Error, ErrorKind, Metadata, Storage, StoredThread, ThreadState, Ticket};
+use crate::{Checkpoint, CheckpointId, Error, ErrorKind, Storage, StoredThread, ThreadState, Ticket};
 
 /// A thread with its [`Ticket`]s, counting the input and metadata that are still in its inbox.
 #[derive(Clone, Debug)]
@@ -119,41 +117,5 @@ impl StoredThread {
             })
         })
         .await
-    }
-
-    /// Sets keys of the thread's metadata. On a running thread, a [`Query`](crate::Query) sees them after its step.
-    pub async fn set_metadata(&self, metadata: Metadata) -> Result<(), Error> {
-        self.named(async {
-            let mut opened = self.open_with_mail().await?;
-            check_metadata(&opened.book.image().metadata, &metadata)?;
-            if !opened.held && opened.book.image().end.is_some() {
-                opened.book.write(Record::Metadata(metadata.clone()))?;
-                match self.let_go(opened, Ok(Halt::Waiting)).await {
-                    Err(error) if error.kind() == ErrorKind::Busy => {}
-                    written => return written.map(drop),
-                }
-            }
-            self.post(None, &Mail::Metadata(metadata)).await
-        })
-        .await
-    }
-
-    /// Like [`cancel`](Self::cancel), for one ticket's call and no other. Input that is queued leaves the queue.
-    ///
-    /// The thread's owner, or else a [`Worker`](crate::Worker), acts on it. A ticket that has closed is left alone.
-    pub async fn cancel_ticket(&self, key: &str) -> Result<(), Error> {
-        self.named(self.post(None, &Mail::Revoke(key.into()))).await
-    }
-
-    /// Forgets a ticket that has closed. What its call did stays.
-    pub async fn discard_ticket(&self, key: &str) -> Result<(), Error> {
-        self.named(self.post(None, &Mail::Discard(key.into()))).await
-    }
-}
-
-impl<S: crate::State> crate::Graph<S> {
-    /// Whether an update in JSON can have this key.
-    pub fn has_field(&self, name: &str) -> bool {
-        crate::state::codec::has_field::<S>(name)
     }
 }

@@ -24,6 +24,7 @@ pub use shape::{Edge, EdgeKind, NodeShape, Shape};
 
 use self::plan::Plan;
 use crate::run::{Exchange, Hosts, Owner};
+use crate::state::codec;
 use crate::{Durability, Error, ErrorKind, Events, Input, Name, Outcome, State, Storage, Thread};
 
 /// A compiled graph. It is cheap to clone, and any number of runs can share it.
@@ -85,6 +86,11 @@ impl<S: State> Graph<S> {
     /// The graph's nodes and edges, which can be drawn.
     pub fn shape(&self) -> &Shape {
         &self.plan.shape
+    }
+
+    /// Whether an update in JSON can have this key.
+    pub fn has_field(&self, name: &str) -> bool {
+        codec::has_field::<S>(name)
     }
 }
 

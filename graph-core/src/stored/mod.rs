@@ -9,6 +9,7 @@ mod history;
 mod open;
 mod retention;
 mod shapes;
+mod signal;
 mod timeline;
 mod trail;
 mod transfer;
@@ -19,21 +20,19 @@ pub(crate) use cache::Cache;
 pub use checkpoint::{Checkpoint, CheckpointId, CheckpointKind, Parent};
 pub(crate) use fold::{Fold, Known, Present};
 use futures_util::TryFutureExt;
-use futures_util::future::BoxFuture;
 pub use history::{History, Past, PastState};
 pub(crate) use open::{Opened, Segment, exists_if_busy, unknown};
 pub use retention::Keep;
+pub use signal::Post;
 pub use timeline::{Moment, Timeline};
 pub use trail::{Hop, Trail};
-use uuid::Uuid;
 
 use crate::error::error;
-use crate::json::Json;
-use crate::limits::check_name;
-use crate::log::{End, Image, Mail};
+use crate::limits::{check_metadata, check_name};
+use crate::log::{End, Image, Mail, Record};
 use crate::run::{Halt, end_for};
 use crate::storage::Posted;
-use crate::{Decision, Error, ErrorKind, Name, Signal, Storable, Storage, Timestamp};
+use crate::{Decision, Error, ErrorKind, Metadata, Name, Storage, Timestamp};
 
 /// A thread in a store, as a process that lacks its graph's code sees it. [`Storage::thread`] makes one.
 ///
@@ -69,14 +68,6 @@ impl StoredThread {
             self.commit(opened.unless_held()?, end).await.map(drop)
         })
         .await
-    }
-
-    /// Sends a message, which the thread keeps until a node [`receive`](crate::Ctx::receive)s it.
-    ///
-    /// The thread must exist, and may be running. If it waits for this signal, it becomes due.
-    pub fn signal<T: Storable>(&self, signal: &Signal<T>, message: T) -> Post {
-        let value = Json::round_trip(&message).map(|(value, _)| value);
-        Post { thread: self.clone(), name: signal.name().into(), value, key: None }
     }
 
     /// Stops the thread's run, and returns whether it had one to stop. `recover` takes it up again.
@@ -134,6 +125,35 @@ impl StoredThread {
         .await
     }
 
+    /// Sets keys of the thread's metadata. On a running thread, a [`Query`](crate::Query) sees them after its step.
+    pub async fn set_metadata(&self, metadata: Metadata) -> Result<(), Error> {
+        self.named(async {
+            let mut opened = self.open_with_mail().await?;
+            check_metadata(&opened.book.image().metadata, &metadata)?;
+            if !opened.held && opened.book.image().end.is_some() {
+                opened.book.write(Record::Metadata(metadata.clone()))?;
+                match self.let_go(opened, Ok(Halt::Waiting)).await {
+                    Err(error) if error.kind() == ErrorKind::Busy => {}
+                    written => return written.map(drop),
+                }
+            }
+            self.post(None, &Mail::Metadata(metadata)).await
+        })
+        .await
+    }
+
+    /// Like [`cancel`](Self::cancel), for one ticket's call and no other. Input that is queued leaves the queue.
+    ///
+    /// The thread's owner, or else a [`Worker`](crate::Worker), acts on it. A ticket that has closed is left alone.
+    pub async fn cancel_ticket(&self, key: &str) -> Result<(), Error> {
+        self.named(self.post(None, &Mail::Revoke(key.into()))).await
+    }
+
+    /// Forgets a ticket that has closed. What its call did stays.
+    pub async fn discard_ticket(&self, key: &str) -> Result<(), Error> {
+        self.named(self.post(None, &Mail::Discard(key.into()))).await
+    }
+
     /// Removes the thread and all its history. Returns whether it existed. A running thread is `Busy`.
     pub async fn delete(&self) -> Result<bool, Error> {
         self.named(async {
@@ -164,40 +184,5 @@ impl StoredThread {
         work: impl Future<Output = Result<T, Error>>,
     ) -> impl Future<Output = Result<T, Error>> {
         work.map_err(|error| if error.thread().is_some() { error } else { error.in_thread(&self.id) })
-    }
-}
-
-/// The future that [`StoredThread::signal`] returns. The message is on disk when it completes.
-#[must_use = "nothing is sent until this is awaited"]
-pub struct Post {
-    thread: StoredThread,
-    name: Name,
-    value: Result<Json, Error>,
-    key: Option<String>,
-}
-
-impl Post {
-    /// Drops the message if the thread has ever had this signal with this key.
-    pub fn key(self, key: impl Into<String>) -> Self {
-        Self { key: Some(key.into()), ..self }
-    }
-
-    async fn send(&self) -> Result<(), Error> {
-        check_name("a signal's name", &self.name)?;
-        self.key.iter().try_for_each(|key| check_name("a key", key))?;
-        let key = self.key.as_ref().map(|key| format!("signal/{}/{}/{key}", self.name.len(), self.name));
-        let digest = key.as_ref().map_or_else(Uuid::new_v4, |key| Uuid::new_v5(&Uuid::nil(), key.as_bytes()));
-        let mail =
-            Mail::Signal { name: self.name.to_string(), key: digest.as_u64_pair().1, value: self.value.clone()? };
-        self.thread.post(key.as_deref(), &mail).await
-    }
-}
-
-impl IntoFuture for Post {
-    type Output = Result<(), Error>;
-    type IntoFuture = BoxFuture<'static, Self::Output>;
-
-    fn into_future(self) -> Self::IntoFuture {
-        Box::pin(async move { self.thread.named(self.send()).await })
     }
 }

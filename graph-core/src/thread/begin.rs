@@ -7,13 +7,13 @@ use super::Thread;
 use super::call::Options;
 use crate::error::error;
 use crate::events::Sink;
-use crate::json::Json;
+use crate::limits::check_metadata;
 use crate::log::{End, Frame, Image, Path, Record};
 use crate::machine::{Machine, NewerVersion, check_graph};
 use crate::run::{Halt, Owner};
 use crate::storage::busy;
 use crate::stored::Opened;
-use crate::{Decision, Error, ErrorKind, Input, Metadata, Outcome, State, Timestamp, limits};
+use crate::{Decision, Error, ErrorKind, Input, Outcome, State, Timestamp};
 
 /// How many recoveries in a row may die, with nothing achieved, before a worker gives the thread up.
 const MAX_CRASHES: u32 = 3;
@@ -226,9 +226,4 @@ fn nothing_to_run() -> Error {
 /// `Unfinished` is the one kind that attending to a thread cannot otherwise give.
 fn suspect() -> Error {
     error!(Unfinished, "its process died again after a recovery")
-}
-
-pub(crate) fn check_metadata(present: &Metadata, added: &Metadata) -> Result<(), Error> {
-    let merged: std::collections::BTreeMap<_, _> = present.iter().chain(added).collect();
-    limits::check("the metadata's size in bytes", Json::encode(&merged)?.text().len(), limits::METADATA_BYTES)
 }

@@ -63,6 +63,27 @@ impl<S: State> Thread<S> {
         .await
     }
 
+    /// Like [`undo`](Self::undo), but `Stale` unless the latest run is the one that this ticket started or carried on.
+    /// Of a run that it carried on, only its own steps are taken back, so a pause that it decided is shown anew.
+    pub async fn undo_ticket(&self, key: &str) -> Result<ThreadState<S>, Error> {
+        self.named(async {
+            let opened = self.open_with_mail().await?.unless_held()?;
+            let image = opened.book.image();
+            let began = image.keys.back().filter(|run| run.until.is_none()).and_then(|run| image.ticket(&run.key));
+            let (latest, ticket) = (image.tickets.iter().filter_map(|it| it.entry).max(), image.ticket(key));
+            if began.is_none() || ticket.is_none_or(|ticket| ticket.entry.is_none() || ticket.entry != latest) {
+                return Err(error!(Stale, "`{}` is not its latest run", key.escape_debug()));
+            }
+            let resumed = image.carried_on_after();
+            let mut past = self.before_run(image, resumed).await?;
+            if resumed.is_none() {
+                past.drop_work();
+            }
+            self.settle(self.rolled_back(opened, past, None)?, None).await
+        })
+        .await
+    }
+
     /// The image from which the latest run started, or from which it was carried on after the entry `resumed`.
     pub(super) async fn before_run(&self, present: &Image, resumed: Option<u64>) -> Result<Image, Error> {
         present.refuse_doubt()?;

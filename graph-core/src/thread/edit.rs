@@ -4,6 +4,7 @@ use futures_util::future::BoxFuture;
 
 use super::Thread;
 use crate::error::error;
+use crate::limits::check_metadata;
 use crate::log::{End, Image, Path, Record};
 use crate::machine::{Machine, Next, Pending, evolved};
 use crate::run::{Halt, end_for};
@@ -85,33 +86,12 @@ impl<S: State> Thread<S> {
     /// Makes the thread with this state and nothing pending, and runs nothing.
     pub async fn seed(&self, input: impl Into<Input<S>>, metadata: crate::Metadata) -> Result<ThreadState<S>, Error> {
         self.named(async {
-            super::check_metadata(&crate::Metadata::new(), &metadata)?;
+            check_metadata(&crate::Metadata::new(), &metadata)?;
             let (mut state, update) = Machine::first_state(input.into())?;
             let image = Image { metadata, ..Image::new(Machine::first_frame(&self.graph.plan, &mut state, &[])?) };
             let mut opened = Opened::fresh(image, Head::default());
             opened.book.edit(&Path::ROOT, update)?;
             self.commit_and_view(opened, |_| End::Done).await.map_err(exists_if_busy)
-        })
-        .await
-    }
-
-    /// Like [`undo`](Self::undo), but `Stale` unless the latest run is the one that this ticket started or carried on.
-    /// Of a run that it carried on, only its own steps are taken back, so a pause that it decided is shown anew.
-    pub async fn undo_ticket(&self, key: &str) -> Result<ThreadState<S>, Error> {
-        self.named(async {
-            let opened = self.open_with_mail().await?.unless_held()?;
-            let image = opened.book.image();
-            let began = image.keys.back().filter(|run| run.until.is_none()).and_then(|run| image.ticket(&run.key));
-            let (latest, ticket) = (image.tickets.iter().filter_map(|it| it.entry).max(), image.ticket(key));
-            if began.is_none() || ticket.is_none_or(|ticket| ticket.entry.is_none() || ticket.entry != latest) {
-                return Err(error!(Stale, "`{}` is not its latest run", key.escape_debug()));
-            }
-            let resumed = image.carried_on_after();
-            let mut past = self.before_run(image, resumed).await?;
-            if resumed.is_none() {
-                past.drop_work();
-            }
-            self.settle(self.rolled_back(opened, past, None)?, None).await
         })
         .await
     }

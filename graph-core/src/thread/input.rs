@@ -1,22 +1,22 @@
 //! Starting a run: on a new thread, after the last run, in its place, or from the queue.
 
-use super::begin::check_metadata;
-use super::handle::Polling;
+use super::follow::Polling;
 use super::{Begun, IfBusy, Options, Thread};
 use crate::error::error;
 use crate::events::Sink;
+use crate::limits::{check_metadata, check_name};
 use crate::log::{Cancel, Image, Mail, Path, Queued, Record, Start, Writes};
 use crate::machine::{Machine, NewerVersion, check_graph};
 use crate::state::codec;
 use crate::storage::{Head, busy};
 use crate::stored::Opened;
 use crate::stored::view::status;
-use crate::{Error, ErrorKind, Input, State, Timestamp, limits};
+use crate::{Error, ErrorKind, Input, State, Timestamp};
 
 impl<S: State> Thread<S> {
     /// Gives the thread new input, and tries again where a rival's having been quicker need not be the end of it.
     pub(super) async fn give(&self, input: Input<S>, options: Options, sink: Option<Sink>) -> Result<Begun<S>, Error> {
-        options.key.iter().try_for_each(|key| limits::check_name("a key", key))?;
+        options.key.iter().try_for_each(|key| check_name("a key", key))?;
         // With a key, the rival may have been a repeat of this very call.
         let mut retries =
             if options.if_busy == IfBusy::Reject { usize::from(options.key.is_some()) } else { usize::MAX };

@@ -4,12 +4,13 @@ mod begin;
 mod branch;
 mod call;
 mod edit;
+mod follow;
 mod handle;
 mod input;
 
 use std::sync::Arc;
 
-pub(crate) use begin::{Begun, Request, check_metadata};
+pub(crate) use begin::{Begun, Request};
 pub(crate) use call::Options;
 pub use call::{Attached, Call, Detached, IfBusy};
 pub use edit::Edit;

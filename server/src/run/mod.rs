@@ -1,6 +1,7 @@
 //! Runs. Each is a [`Ticket`] in its thread's log, committed together with its input or decision.
 
 mod cancel;
+mod config;
 mod request;
 mod resume;
 mod start;
