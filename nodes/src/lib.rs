@@ -52,6 +52,7 @@ mod schema;
 #[cfg(any(feature = "http", feature = "mcp", feature = "providers"))]
 mod secrets;
 mod spans;
+mod text;
 mod tool;
 
 pub use agent::{Agent, Chat, ChatUpdate, Confirm, Context, PlanState, Progress, Team, invoke_tool, names};

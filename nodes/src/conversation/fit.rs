@@ -6,9 +6,10 @@ use serde_json::Value;
 
 use super::{size, size_of_all};
 use crate::Message;
+use crate::text::text_of;
 
 /// English prose has about four bytes to a token, and JSON and most other scripts fewer.
-const BYTES_IN_A_TOKEN: usize = 3;
+pub(crate) const BYTES_IN_A_TOKEN: usize = 3;
 const LEFT_OUT: &str = "Earlier messages of this turn are left out here, for lack of room.";
 /// Enough for the note that something is left out, or that a result is cut.
 const NOTE_BYTES: usize = 160;
@@ -94,7 +95,7 @@ pub(crate) fn shorten<'a>(contents: impl Iterator<Item = &'a mut Value>, excess:
 }
 
 fn shortened(content: &Value, room: usize) -> String {
-    let text = content.as_str().map_or_else(|| content.to_string(), String::from);
+    let text = text_of(content);
     let mut left = room.saturating_sub(NOTE_BYTES);
     let fits = |character: &char| left.checked_sub(size(character) - 2).map(|rest| left = rest).is_some();
     let start: String = text.chars().take_while(fits).collect();

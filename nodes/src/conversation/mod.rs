@@ -6,6 +6,8 @@ mod stall;
 mod summary;
 mod window;
 
+#[cfg(feature = "providers")]
+pub(crate) use self::fit::BYTES_IN_A_TOKEN;
 pub(crate) use self::fit::{bytes_for, fit, shorten};
 pub(crate) use self::size::{size, size_of_all};
 pub(crate) use self::stall::stall;

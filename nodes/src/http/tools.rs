@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use throughline::Result;
 
 use super::{Http, HttpError, HttpRequest, HttpResponse};
+use crate::text::text_of;
 use crate::{Effect, Invocation, Tool, remote};
 
 /// The headers that a model needs in order to go on.
@@ -38,7 +39,7 @@ const CHANGES: [&str; 4] = ["POST", "PUT", "PATCH", "DELETE"];
 impl Change {
     /// A model often gives JSON as it is, where the schema asks for its text.
     fn content(&self) -> Option<(&str, String)> {
-        let text = self.body.as_ref().map(|body| body.as_str().map_or_else(|| body.to_string(), String::from))?;
+        let text = text_of(self.body.as_ref()?);
         Some((self.content_type.as_deref().unwrap_or("application/json"), text))
     }
 

@@ -15,6 +15,7 @@ use super::process::Stderr;
 use super::session::Session;
 use super::{Endpoint, McpError, McpServer, content};
 use crate::remote::{self, Secrets};
+use crate::text::text_of;
 use crate::tool_failed;
 
 /// Far past any real list. It stops a server whose cursors go round in a circle.
@@ -108,7 +109,7 @@ impl Link {
             return Ok(remote::bounded(self.hidden_in_results.hide_in(content::value(result)), limit));
         }
         let message = remote::bounded(self.hidden_in_errors.hide_in(content::complaint(result)), limit);
-        Err(tool_failed(message.as_str().map_or_else(|| message.to_string(), String::from)))
+        Err(tool_failed(text_of(&message)))
     }
 
     async fn reopened(&self) -> Result<Handles, String> {

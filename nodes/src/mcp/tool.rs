@@ -74,21 +74,17 @@ fn tool(link: &Arc<Link>, listed: rmcp::model::Tool) -> Tool {
 /// waits through a change of the list still names the same one.
 fn name(prefix: &str, original: &str) -> String {
     let whole = format!("{prefix}_{original}");
-    if whole.len() <= Toolbox::MAX_NAME_LEN && whole.chars().all(is_plain) {
+    if whole.len() <= Toolbox::MAX_NAME_LEN && whole.chars().all(Toolbox::fits_a_name) {
         return whole;
     }
     let checksum = format!("_{:08x}", crc32fast::hash(original.as_bytes()));
-    let plain = whole.chars().map(|c| if is_plain(c) { c } else { '_' });
+    let plain = whole.chars().map(|c| if Toolbox::fits_a_name(c) { c } else { '_' });
     plain.take(Toolbox::MAX_NAME_LEN - checksum.len()).chain(checksum.chars()).collect()
 }
 
 pub(super) fn check_prefix(name: &str) -> Result<(), String> {
-    if name.starts_with(char::is_alphabetic) && name.len() <= MAX_PREFIX_LEN && name.chars().all(is_plain) {
+    if name.starts_with(char::is_alphabetic) && name.len() <= MAX_PREFIX_LEN && name.chars().all(Toolbox::fits_a_name) {
         return Ok(());
     }
     Err(format!("its name must start with a letter, and have at most {MAX_PREFIX_LEN} letters, digits, `_` or `-`"))
-}
-
-fn is_plain(c: char) -> bool {
-    c.is_ascii_alphanumeric() || "_-".contains(c)
 }

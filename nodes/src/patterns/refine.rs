@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use serde_json::{Value, json};
+use serde_json::json;
 use throughline::{Ctx, END, Result, START, State, StateGraph, Storable};
 
 use super::{Attempt, Check, ModelCall, Refinement, RefinementUpdate, Verdict};
 use crate::model::revision;
+use crate::text::text_of;
 use crate::{InvalidOutput, Model, Request, call_typed};
 
 const GENERATE: &str = "generate";
@@ -37,8 +38,7 @@ impl<I: Storable, T: Storable> Refine<I, T> {
             let mut exchange = Vec::new();
             for Attempt { draft, feedback, .. } in &state.attempts {
                 let written = draft.as_ref().map(serde_json::to_value).transpose()?;
-                let text = written.map(|it| if let Value::String(text) = it { text } else { it.to_string() });
-                exchange.extend(revision(text, feedback));
+                exchange.extend(revision(written.as_ref().map(text_of), feedback));
             }
             generator.call_after(&ctx, "model", &state.task, exchange).await
         })

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 pub(crate) use self::credentials::Credentials;
 pub(crate) use crate::secrets::Secrets;
+use crate::text::text_of;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 pub(crate) const MAX_REDIRECTS: usize = 10;
@@ -45,7 +46,7 @@ pub(crate) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
 
 /// A result past the limit changes shape, so that a later call cannot take a part of it for the whole.
 pub(crate) fn bounded(result: Value, limit: usize) -> Value {
-    let text = result.as_str().map_or_else(|| result.to_string(), String::from);
+    let text = text_of(&result);
     if text.len() <= limit {
         return result;
     }

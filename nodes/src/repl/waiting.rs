@@ -1,13 +1,13 @@
 //! Putting into words what a thread waits for, and what is lost when it is not waited for.
 
 use serde::Deserialize;
-use serde_json::Value;
 use throughline::{Doubt, Pause, Status, SubgraphState, ThreadState, WaitingGate};
 
 use super::Repl;
 use super::commands::COMPACT;
 use crate::model::missing_results;
 use crate::names::{MODEL, NEXT_SPEAKER, PLAN_ACTIONS, ROUTE_EXECUTION, SYNTHESIZE_RESPONSE};
+use crate::text::text_of;
 use crate::{Action, Confirmation, Effect, Message, Plan, PlanState, Proposal, Team};
 
 pub(super) const NO_CHANGES: &str = "Nothing was changed.";
@@ -23,22 +23,18 @@ pub(super) fn question(pause: &Pause, state: &impl PlanState, subgraphs: &[Subgr
             doubt.problem.as_deref().unwrap_or("I was interrupted"),
         ),
         (_, [question, ..], _) => {
-            question.problem.iter().fold(words(&question.payload), |text, problem| format!("{text}\n({problem})"))
+            question.problem.iter().fold(text_of(&question.payload), |text, problem| format!("{text}\n({problem})"))
         }
         (.., []) => "I am waiting for a time or a message. A new request drops this one.".into(),
         (.., gates) => gates.iter().map(|gate| ask_gate(gate) + "\n").collect::<String>() + "Answer yes or no.",
     }
 }
 
-fn words(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), String::from)
-}
-
 fn ask_gate(gate: &WaitingGate) -> String {
     match Confirmation::at(gate) {
         Some(confirmation) => confirmation.question,
         None if gate.prompt.is_null() => format!("Go on past `{}`?", gate.node),
-        None => words(&gate.prompt),
+        None => text_of(&gate.prompt),
     }
 }
 

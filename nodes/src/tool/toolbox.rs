@@ -44,6 +44,10 @@ impl Toolbox {
     /// The longest name that every provider accepts.
     pub(crate) const MAX_NAME_LEN: usize = 64;
 
+    pub(crate) fn fits_a_name(c: char) -> bool {
+        c.is_ascii_alphanumeric() || "_-".contains(c)
+    }
+
     /// Checks the tools and collects them.
     pub fn new(tools: impl IntoIterator<Item = Tool>) -> Result<Self, ToolboxError> {
         let toolbox = Self::default();
@@ -152,8 +156,7 @@ impl fmt::Debug for Toolbox {
 
 fn checked_name(tool: &Tool) -> Result<String, ToolboxError> {
     let name = tool.name().to_owned();
-    let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
-    if !plain || !(1..=Toolbox::MAX_NAME_LEN).contains(&name.len()) {
+    if !name.chars().all(Toolbox::fits_a_name) || !(1..=Toolbox::MAX_NAME_LEN).contains(&name.len()) {
         return Err(ToolboxError::InvalidName(name));
     }
     if tool.spec().parameters.get("type").is_some_and(|kind| kind != "object") {

@@ -11,10 +11,8 @@ use super::dialect::{Draft, Flaw, Post};
 use super::retry::Failure;
 use super::turn::{self, Turn};
 use super::{ProviderError, ProviderModel, schema};
+use crate::conversation::{BYTES_IN_A_TOKEN, size};
 use crate::{Model, Request, Response, Tokens, ToolCall};
-
-/// English has about four bytes to a token, so an estimate errs towards ending a budget early.
-const BYTES_PER_TOKEN: u64 = 3;
 
 /// A request, ready to be put in a dialect.
 pub(super) struct Question<'a> {
@@ -133,12 +131,12 @@ impl ProviderModel {
 
 /// Estimates each count that the server left out, since a budget that is told of no tokens would never run out.
 fn with_usage(mut response: Response, request: &Request) -> Response {
-    let estimate = |json: serde_json::Result<Vec<u8>>| json.map_or(0, |it| it.len() as u64).div_ceil(BYTES_PER_TOKEN);
+    let estimate = |bytes: usize| bytes.div_ceil(BYTES_IN_A_TOKEN) as u64;
     if response.usage.input_tokens == 0 {
-        response.usage.input_tokens = estimate(serde_json::to_vec(request));
+        response.usage.input_tokens = estimate(size(request));
     }
     if response.usage.output_tokens == 0 && !response.reply.parts.is_empty() {
-        response.usage.output_tokens = estimate(serde_json::to_vec(&response.reply.parts));
+        response.usage.output_tokens = estimate(size(&response.reply.parts));
     }
     response
 }

@@ -14,8 +14,9 @@ use serde_json::{Value, json};
 
 use super::chat::{Answer, Question};
 use super::retry::Failure;
-use super::turn::{Turn, result_text};
+use super::turn::Turn;
 use super::{Provider, ProviderModel, dialect};
+use crate::text::text_of;
 use crate::{Part, Reply, Response, ToolCall, ToolResult};
 
 type Frames = Arc<Mutex<VecDeque<String>>>;
@@ -90,7 +91,7 @@ impl ProviderModel {
             // Gemini is told of a failure by this key.
             let text = match (result.failed, self.provider) {
                 (true, Provider::Gemini) => json!({ "error": result.content }).to_string(),
-                _ => result_text(result),
+                _ => text_of(&result.content),
             };
             chat::ToolResponse::new(&result.call_id, text).with_fn_name(&result.name).into()
         };

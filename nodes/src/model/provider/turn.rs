@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::{Message, Part, Reply, ToolCall, ToolResult};
 
@@ -64,12 +64,4 @@ fn sendable(reply: &Reply, position: usize, reader: &str) -> Reply {
 /// Mistral's models take nothing but nine letters or digits, which suits the others too.
 fn call_id(position: usize, index: usize) -> String {
     format!("c{position:05x}{index:03x}")
-}
-
-/// A string goes as it is, since quoting would escape each of its line ends.
-pub(super) fn result_text(result: &ToolResult) -> String {
-    match &result.content {
-        Value::String(text) => text.clone(),
-        other => other.to_string(),
-    }
 }

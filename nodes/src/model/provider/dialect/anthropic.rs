@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::{Ending, ProviderModel, Question, Reader, arguments, items, text, without_blanks};
-use crate::model::provider::turn::{Turn, result_text};
+use crate::model::provider::turn::Turn;
+use crate::text::text_of;
 use crate::{Part, Reply, ToolCall, ToolResult};
 
 /// The API wants a limit, and every model since Claude 4 allows this one.
@@ -52,7 +53,7 @@ fn blocks(reply: &Reply) -> Value {
 
 fn result(result: &ToolResult) -> Value {
     // An error with no content is refused.
-    let content = Some(result_text(result)).filter(|text| !(text.is_empty() && result.failed));
+    let content = Some(text_of(&result.content)).filter(|text| !(text.is_empty() && result.failed));
     without_blanks(json!({
         "type": "tool_result",
         "tool_use_id": result.call_id,

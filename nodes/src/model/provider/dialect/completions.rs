@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use super::visible::Visible;
 use super::{Ending, ProviderModel, Question, Reader, arguments, function, items, text, without_blanks};
-use crate::model::provider::turn::{Turn, result_text};
+use crate::model::provider::turn::Turn;
+use crate::text::text_of;
 use crate::{Part, Reply, ToolCall, ToolResult};
 
 /// These refuse `max_tokens`, the only name for the limit that most other servers know.
@@ -18,7 +19,8 @@ pub(super) fn body(model: &ProviderModel, question: &Question) -> Value {
     let format = question.schema.as_ref().map(|it| {
         json!({ "type": "json_schema", "json_schema": { "name": "reply", "strict": it.strict, "schema": it.schema } })
     });
-    let result = |it: &ToolResult| json!({ "role": "tool", "content": result_text(it), "tool_call_id": it.call_id });
+    let result =
+        |it: &ToolResult| json!({ "role": "tool", "content": text_of(&it.content), "tool_call_id": it.call_id });
     json!({
         "messages": messages(question, assistant, result),
         "tools": Value::from_iter(question.request.tools.iter().map(function)),

@@ -4,11 +4,11 @@ use serde_json::{Value, json};
 
 use super::visible::Visible;
 use super::{Ending, ProviderModel, Question, Reader, UNFINISHED, completions, function, items, text, without_blanks};
-use crate::model::provider::turn::result_text;
+use crate::text::text_of;
 use crate::{Part, Reply, ToolCall, ToolResult};
 
 pub(super) fn body(model: &ProviderModel, question: &Question) -> Value {
-    let result = |it: &ToolResult| json!({ "role": "tool", "content": result_text(it), "tool_name": it.name });
+    let result = |it: &ToolResult| json!({ "role": "tool", "content": text_of(&it.content), "tool_name": it.name });
     json!({
         "messages": completions::messages(question, assistant, result),
         "tools": Value::from_iter(question.request.tools.iter().map(function)),
