@@ -1,6 +1,5 @@
 //! `history` and `diff`.
 
-use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 
 use clap::Args;
@@ -11,7 +10,7 @@ use throughline::{
 };
 
 use crate::output::{Output, note};
-use crate::text::{Table, brief, line, time};
+use crate::text::{Table, brief, line, tally, time};
 
 /// How many lines of each kind a checkpoint gets, unless all are asked for.
 const LINES: usize = 8;
@@ -111,14 +110,6 @@ fn row(Moment { checkpoint, duration_ms, .. }: &Moment) -> [String; 6] {
         _ => format!("{:.1} s", *duration_ms as f64 / 1e3),
     };
     [id.to_string(), time(checkpoint.time), run.to_string(), step.to_string(), took, what]
-}
-
-/// Each node once, since a fan-out may have thousands of tasks.
-pub(crate) fn tally(nodes: &[String]) -> String {
-    let mut counts = BTreeMap::<_, usize>::new();
-    nodes.iter().for_each(|node| *counts.entry(node).or_default() += 1);
-    let name = |(node, count): (&String, _)| if count == 1 { node.clone() } else { format!("{node} ×{count}") };
-    counts.into_iter().map(name).collect::<Vec<_>>().join(", ")
 }
 
 fn change(Delta { path, kind, .. }: &Delta, cut: &impl Fn(&str) -> String) -> String {

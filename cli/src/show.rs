@@ -6,7 +6,7 @@ use throughline::{CheckpointId, Pause, Result, Status, Storage, ThreadState};
 
 use crate::output::Output;
 use crate::pending::Item;
-use crate::text::{Table, line, qualified, quoted, time};
+use crate::text::{Table, line, qualified, quoted, tally, time};
 
 #[derive(Args)]
 pub(crate) struct Show {
@@ -58,7 +58,7 @@ fn facts(id: &str, state: &ThreadState<Value>) -> Table {
         ("Thread", Some(id.into())),
         ("Status", Some(status)),
         ("Run", Some(format!("{}, step {}", state.run, state.step))),
-        ("Next", (!state.next.is_empty()).then(|| crate::history::tally(&state.next))),
+        ("Next", (!state.next.is_empty()).then(|| tally(&state.next))),
         ("Pause", state.pause.as_ref().map(|pause| pause.id().to_string())),
         ("Rejected", rejection),
         ("Timed out", state.timeout.as_ref().map(ToString::to_string)),

@@ -1,5 +1,7 @@
 //! Stored values as a person reads them.
 
+use std::collections::BTreeMap;
+
 use comfy_table::{CellAlignment, presets};
 use jiff::tz::TimeZone;
 use serde_json::Value;
@@ -39,6 +41,14 @@ pub(crate) fn counted(count: usize, noun: &str) -> String {
 /// A node after those that lead to its graph.
 pub(crate) fn qualified(subgraph: &[String], node: &str) -> String {
     subgraph.iter().map(String::as_str).chain([node]).collect::<Vec<_>>().join("/")
+}
+
+/// Each node once, since a fan-out may have thousands of tasks.
+pub(crate) fn tally(nodes: &[String]) -> String {
+    let mut counts = BTreeMap::<_, usize>::new();
+    nodes.iter().for_each(|node| *counts.entry(node).or_default() += 1);
+    let name = |(node, count): (&String, _)| if count == 1 { node.clone() } else { format!("{node} ×{count}") };
+    counts.into_iter().map(name).collect::<Vec<_>>().join(", ")
 }
 
 /// Columns in which every row is one line, whatever its cells hold.

@@ -67,7 +67,7 @@ impl App {
 
     /// A thread of the engine's and how it stands, if it is the caller's to see.
     pub(crate) async fn inspect(&self, caller: &Caller, id: &str) -> Result<(StoredThread, ThreadState<()>), ApiError> {
-        let thread = self.storage.thread(id.to_owned());
+        let thread = self.storage.thread(id);
         let state = thread.survey().await?.state;
         caller.may_see(&state.metadata).then_some((thread, state)).ok_or_else(|| ApiError::not_found("thread", id))
     }

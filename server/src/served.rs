@@ -121,24 +121,24 @@ impl<S: State> Served for Graph<S> {
     }
 
     async fn seed(&self, thread: &str, values: &Value, metadata: Metadata) -> Result<(), Error> {
-        self.thread(thread.to_owned()).seed(input::<S>(values, true)?, metadata).await.map(drop)
+        self.thread(thread).seed(input::<S>(values, true)?, metadata).await.map(drop)
     }
 
     async fn edit(&self, thread: &str, values: &Value, as_node: Option<&str>) -> Result<(), Error> {
-        let edit = self.thread(thread.to_owned()).update_state(S::Update::from_json(values)?);
-        as_node.into_iter().fold(edit, |edit, node| edit.as_node(node.to_owned())).await.map(drop)
+        let edit = self.thread(thread).update_state(S::Update::from_json(values)?);
+        as_node.into_iter().fold(edit, |edit, node| edit.as_node(node)).await.map(drop)
     }
 
     async fn roll_back(&self, thread: &str, checkpoint: CheckpointId) -> Result<(), Error> {
-        self.thread(thread.to_owned()).roll_back(checkpoint).await.map(drop)
+        self.thread(thread).roll_back(checkpoint).await.map(drop)
     }
 
     async fn undo(&self, thread: &str, run: &str) -> Result<(), Error> {
-        self.thread(thread.to_owned()).undo_ticket(run).await.map(drop)
+        self.thread(thread).undo_ticket(run).await.map(drop)
     }
 
     async fn copy(&self, thread: &str, to: &str) -> Result<(), Error> {
-        self.thread(thread.to_owned()).copy(to.to_owned()).await.map(drop)
+        self.thread(thread).copy(to).await.map(drop)
     }
 }
 

@@ -96,7 +96,7 @@ pub(crate) fn check_id(id: &str) -> Result<(), ApiError> {
 
 impl App {
     pub(crate) async fn survey(&self, id: &str) -> Result<Option<Found>, ApiError> {
-        match self.storage.thread(id.to_owned()).survey().await {
+        match self.storage.thread(id).survey().await {
             Err(error) if error.kind() == ErrorKind::UnknownThread => Ok(None),
             survey => Ok(Some(Found::Stored(Box::new(survey?)))),
         }
@@ -146,7 +146,7 @@ impl App {
     }
 
     pub(crate) async fn delete_thread(&self, id: &str) -> Result<(), ApiError> {
-        self.storage.thread(id.to_owned()).delete().await?;
+        self.storage.thread(id).delete().await?;
         self.drafts().remove(id).await?;
         self.feeds.forget(id);
         self.agenda().forget_thread(id).await

@@ -89,7 +89,7 @@ pub(super) async fn signal(State(app): State<App>, caller: Caller, params: Param
         let message = format!("the thread has {SIGNALS_LIMIT} signals waiting already");
         return Err(ApiError::new(StatusCode::TOO_MANY_REQUESTS, message));
     }
-    let thread = app.storage.thread(params.thread().to_owned());
+    let thread = app.storage.thread(params.thread());
     let post = thread.signal(&Signal::named(params.path("name")), letter.message);
     letter.key.into_iter().fold(post, |post, key| post.key(key)).await?;
     DONE

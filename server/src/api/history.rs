@@ -48,7 +48,7 @@ pub(super) async fn page(
     let checkpoint = query.before.get("configurable").unwrap_or(&query.before).as_object().cloned();
     let mut before = Address { checkpoint, checkpoint_id: query.before.as_str().map(Into::into) }.id()?;
     before = only.map(just_after).or(before);
-    let (stored, limit) = (app.storage.thread(thread.to_owned()), if only.is_some() { limit.min(1) } else { limit });
+    let (stored, limit) = (app.storage.thread(thread), if only.is_some() { limit.min(1) } else { limit });
     let matches = |it: &Checkpoint| {
         only.is_none_or(|only| only == it.id) && has_all(&metadata(thread, Some(it), it.step), &query.metadata)
     };

@@ -86,6 +86,11 @@ pub(super) fn check_page(limit: usize, offset: usize) -> Result<usize, ApiError>
     Ok(offset + limit)
 }
 
+/// A list in a request can be as long as a page.
+pub(super) fn check_length<T>(list: &[T], what: &str) -> Result<(), ApiError> {
+    if list.len() > PAGE_LIMIT { Err(ApiError::invalid(format!("there are too many {what}"))) } else { Ok(()) }
+}
+
 /// Keeps the named fields, or all if none is named. `values.x` names a field of a field.
 pub(super) fn select(item: Value, fields: &[String]) -> Result<Value, ApiError> {
     let mut kept = Value::Object(Default::default());

@@ -12,7 +12,7 @@ use serde_json::Value;
 use throughline_core::{Query, Status};
 
 use super::body::{Body, Raw};
-use super::listing::{Paging, check_page};
+use super::listing::{Paging, check_length};
 use super::params::Params;
 use super::{DONE, Done, Reply, parse};
 use crate::run::{Place, Run, RunRequest};
@@ -58,7 +58,7 @@ pub(super) async fn create(
 /// All are checked before any starts.
 pub(super) async fn batch(State(app): State<App>, caller: Caller, Raw(batch): Raw) -> Reply {
     let batch: Vec<serde_json::Map<String, Value>> = parse(batch)?;
-    check_page(batch.len(), 0).map_err(|_| ApiError::invalid("there are too many runs in the batch"))?;
+    check_length(&batch, "runs in the batch")?;
     let mut requests = Vec::new();
     for mut fields in batch {
         // JavaScript sends it under both names.

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use throughline_core::{Metadata, Query, Status, ThreadInfo, Timestamp};
 
 use super::body::Body;
-use super::listing::{Order, Paging, cannot_sort, check_page, has_all, has_values, select_shown};
+use super::listing::{Order, Paging, cannot_sort, check_length, check_page, has_all, has_values, select_shown};
 use super::{Reply, Unsupported};
 use crate::drafts::Draft;
 use crate::threads::{Found, TEMPORARY, resting_status};
@@ -198,7 +198,7 @@ impl ThreadSearch {
     }
 
     async fn by_ids(&self, app: &App, caller: &Caller, ids: &[String]) -> Result<Vec<Shown>, ApiError> {
-        check_page(ids.len(), 0).map_err(|_| ApiError::invalid("there are too many `ids`"))?;
+        check_length(ids, "`ids`")?;
         let mut threads = Vec::new();
         for id in ids.iter().collect::<std::collections::BTreeSet<_>>() {
             match app.thread(caller, id).await {

@@ -57,7 +57,7 @@ pub(super) async fn find(
     Body(query): Body<StateQuery>,
 ) -> Reply<Shown> {
     let (thread, wanted) = (params.thread(), query.at.id()?);
-    let (found, stored) = (app.thread(&caller, thread).await?, app.storage.thread(thread.to_owned()));
+    let (found, stored) = (app.thread(&caller, thread).await?, app.storage.thread(thread));
     if found.survey().is_none() && wanted.is_none() {
         let empty = json!({
             "values": {}, "next": [], "tasks": [], "interrupts": [], "metadata": {}, "created_at": null,
@@ -157,7 +157,7 @@ impl StateUpdate {
         }
         let past = match self.at.id()? {
             Some(id) if app.head(thread).await? != Some(id) => {
-                Some((id, app.storage.thread(thread.to_owned()).inspect_at(id).await?))
+                Some((id, app.storage.thread(thread).inspect_at(id).await?))
             }
             _ => None,
         };

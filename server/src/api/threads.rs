@@ -8,7 +8,7 @@ use serde_json::json;
 use throughline_core::{Keep, Metadata};
 
 use super::body::Body;
-use super::listing::check_page;
+use super::listing::check_length;
 use super::params::Params;
 use super::state::StateUpdate;
 use super::{DONE, Done, Reply, Unsupported};
@@ -74,7 +74,7 @@ enum Pruning {
 }
 
 pub(super) async fn create(State(app): State<App>, caller: Caller, Body(new): Body<NewThread>) -> Reply<Shown> {
-    check_page(new.supersteps.len(), 0).map_err(|_| ApiError::invalid("there are too many `supersteps`"))?;
+    check_length(&new.supersteps, "`supersteps`")?;
     if new.supersteps.iter().any(|step| step.updates.len() != 1) {
         return Err(ApiError::invalid("this server takes exactly one update in each of the `supersteps`"));
     }
@@ -115,7 +115,7 @@ pub(super) async fn update(
     }
     // A draft's first run may have begun meanwhile.
     if found.survey().is_some() || app.survey(id).await?.is_some() {
-        app.storage.thread(id.to_owned()).set_metadata(added).await?;
+        app.storage.thread(id).set_metadata(added).await?;
     }
     get(State(app), caller, params).await
 }
@@ -135,7 +135,7 @@ pub(super) async fn copy(State(app): State<App>, caller: Caller, params: Params)
 }
 
 pub(super) async fn prune(State(app): State<App>, caller: Caller, Body(prune): Body<Prune>) -> Reply {
-    check_page(prune.thread_ids.len(), 0).map_err(|_| ApiError::invalid("there are too many `thread_ids`"))?;
+    check_length(&prune.thread_ids, "`thread_ids`")?;
     let mut count = 0;
     for id in prune.thread_ids {
         match (app.thread(&caller, &id).await, &prune.strategy) {

@@ -99,7 +99,7 @@ impl App {
         let decision = decision.by(caller.name());
         let Some(assistant) = self.own_assistant(&survey.graph).filter(|_| self.graphs.contains_key(&survey.graph))
         else {
-            return Ok(self.storage.thread(thread.to_owned()).decide(decision).await.map(|()| None)?);
+            return Ok(self.storage.thread(thread).decide(decision).await.map(|()| None)?);
         };
         let ticket = Ticket::new(new_id(), &Note { assistant: assistant.id, ..Note::default() })?;
         let (order, metadata) = (Order::Decide(decision), Metadata::new());
@@ -121,7 +121,7 @@ impl App {
 
     /// The thread's newest checkpoint.
     pub(crate) async fn head(&self, thread: &str) -> Result<Option<CheckpointId>, ApiError> {
-        Ok(self.storage.thread(thread.to_owned()).history().limit(1).await?.first().map(|head| head.id))
+        Ok(self.storage.thread(thread).history().limit(1).await?.first().map(|head| head.id))
     }
 }
 
@@ -228,7 +228,7 @@ impl Launch<'_> {
         dialect: &Dialect,
         past: Option<CheckpointId>,
     ) -> Result<(Order, Aliases), ApiError> {
-        let stored = self.app.storage.thread(thread.to_owned());
+        let stored = self.app.storage.thread(thread);
         let (values, aliases) = match past {
             Some(past) => self.input(dialect, &stored.inspect_at(past).await?.values)?,
             None => self.input(dialect, &dialect.context(|| found.values())?)?,
