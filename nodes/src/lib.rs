@@ -66,7 +66,7 @@ pub use model::{
     Response, ScriptedModel, Shared, Tokens, ToolCall, ToolResult, ToolSpec, TypedCall, call_model, call_typed,
 };
 #[cfg(feature = "providers")]
-pub use model::{Provider, ProviderError, ProviderModel};
+pub use model::{ProviderError, ProviderModel};
 pub use plan::{Action, ActionResult, Confirmation, Plan, PlanError, Proposal, Reference, Report, Reported, Stop};
 pub use printable::printable;
 #[cfg(feature = "terminal")]

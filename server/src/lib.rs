@@ -24,6 +24,8 @@ mod upkeep;
 mod wire;
 
 pub(crate) use app::App;
+/// The version of axum that [`Service::router`] is from.
+pub use axum;
 pub use caller::Caller;
 pub use error::ApiError;
 pub use server::{Server, Service, told_to_stop};

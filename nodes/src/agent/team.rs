@@ -107,7 +107,7 @@ impl Team {
     }
 
     /// The member whom `message` addresses with `@name`, in any letter case.
-    pub fn addressee(&self, message: &str) -> Option<&str> {
+    pub(crate) fn addressee(&self, message: &str) -> Option<&str> {
         let text = message.trim_start().strip_prefix('@')?.to_lowercase();
         let is_whole = |rest: &str| !rest.starts_with(|next: char| next.is_alphanumeric() || "_-".contains(next));
         self.names()

@@ -29,7 +29,7 @@ pub use self::message::{Message, Part, Reply, ToolCall, ToolResult};
 pub(crate) use self::pairing::{INTERRUPTED, missing_results, paired};
 pub use self::prompt::{Prompt, PromptError};
 #[cfg(feature = "providers")]
-pub use self::provider::{Provider, ProviderError, ProviderModel};
+pub use self::provider::{ProviderError, ProviderModel};
 pub use self::repair::InvalidOutput;
 pub(crate) use self::repair::{Repair, revision};
 pub use self::request::{Request, Tokens, ToolSpec};

@@ -137,7 +137,7 @@ impl Plan {
     }
 
     /// Whether any action waits for another.
-    pub fn has_dependencies(&self) -> bool {
+    pub(crate) fn has_dependencies(&self) -> bool {
         self.actions.iter().any(|action| !action.dependencies().is_empty())
     }
 

@@ -23,7 +23,7 @@ use genai::{ModelIden, ServiceTarget};
 use reqwest::Url;
 
 pub use self::error::ProviderError;
-pub use self::vendor::Provider;
+use self::vendor::Provider;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Reasoning models can think for minutes before the first byte.

@@ -6,15 +6,11 @@ use super::ProviderError;
 
 /// A model vendor, and the wire format named after it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Provider {
+pub(super) enum Provider {
     /// OpenAI, and the many servers that speak its chat completions format.
     OpenAi,
-    /// Anthropic.
     Anthropic,
-    /// Google's Gemini API.
     Gemini,
-    /// Ollama.
     Ollama,
 }
 
@@ -22,7 +18,7 @@ impl Provider {
     const ALL: [Self; 4] = [Self::OpenAi, Self::Anthropic, Self::Gemini, Self::Ollama];
 
     /// The environment variable that holds its key, if it needs one.
-    pub fn key_variable(self) -> Option<&'static str> {
+    pub(super) fn key_variable(self) -> Option<&'static str> {
         match self {
             Self::OpenAi => Some("OPENAI_API_KEY"),
             Self::Anthropic => Some("ANTHROPIC_API_KEY"),
@@ -32,7 +28,7 @@ impl Provider {
     }
 
     /// The key in its environment variable, unless that is unset or blank.
-    pub fn key_from_env(self) -> Option<String> {
+    pub(super) fn key_from_env(self) -> Option<String> {
         std::env::var(self.key_variable()?).ok().filter(|key| !key.trim().is_empty())
     }
 
