@@ -44,7 +44,7 @@ fn agent(tools: usize, rounds: usize, calls: usize, call: fn(&str, serde_json::V
             return Reply::text("ready");
         }
         let ids = (0..calls).map(|index| format!("{round}-{index}"));
-        Reply::calls(ids.map(|id| ToolCall { id: id.clone(), ..call("echo_0", json!({ "text": format!("{id:20}") })) }))
+        Reply::calls(ids.map(|id| call("echo_0", json!({ "text": format!("{id:20}") })).with_id(id)))
     });
     let tools = Toolbox::new((0..tools).map(|number| echo(&format!("echo_{number}"))))?;
     Ok(Agent::new(model, tools).budget(Budget::new().model_calls(10_000).tool_calls(10_000)))

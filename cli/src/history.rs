@@ -65,6 +65,7 @@ impl History {
                 Ruling::Answered(value) => format!("answered {}", cut(&value.to_string())),
                 Ruling::Happened(value) => format!("said that it happened, with {}", cut(&value.to_string())),
                 Ruling::DidNotHappen => "said that it did not happen".into(),
+                other => format!("decided {other:?}"),
             };
             format!("decision at {}, {}: {} {said}", it.node, time(it.at), it.by.as_deref().unwrap_or("someone"))
         });
@@ -76,6 +77,7 @@ impl History {
             match it.kind {
                 CallKind::Model => format!("model {name} in {node}: {tokens}{cost}{result}"),
                 CallKind::Tool => format!("tool {name} in {node}{cost}{result}"),
+                _ => format!("call {name} in {node}{cost}{result}"),
             }
         });
         let errors = activity.errors.iter().map(|it| match &it.node {

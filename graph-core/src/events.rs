@@ -58,6 +58,7 @@ pub enum EventKind<S: State> {
     /// The run has started, or has been taken up again.
     RunStarted,
     /// A step's tasks are about to start.
+    #[non_exhaustive]
     StepStarted {
         /// Counts from 1 in each run of each graph.
         step: u64,
@@ -65,6 +66,7 @@ pub enum EventKind<S: State> {
         nodes: Vec<Name>,
     },
     /// A step's updates have merged.
+    #[non_exhaustive]
     StepFinished {
         /// As in `StepStarted`.
         step: u64,
@@ -72,6 +74,7 @@ pub enum EventKind<S: State> {
     /// A task has started.
     TaskStarted,
     /// An attempt failed, and another will follow.
+    #[non_exhaustive]
     TaskRetrying {
         /// The attempt that failed, from 1.
         attempt: u32,

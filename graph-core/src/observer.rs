@@ -21,6 +21,7 @@ pub trait Observer: Send + Sync + 'static {
 
 /// What an [`Observer`] is told.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Notice {
     /// The worker has taken the thread.
     Started,
@@ -49,6 +50,7 @@ pub struct Sent {
 
 /// The kinds of [`Sent`], as in [`EventKind`](crate::EventKind).
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Payload {
     /// A piece of a model's reply.
     Token(String),

@@ -53,12 +53,14 @@ pub struct Logged {
 
 /// What a log says has happened.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum News {
     /// A [`Ticket`] may have started or closed.
     Tickets,
     /// These tasks are starting: each one's id, as in [`Event::task`](crate::Event::task), and node.
     Started(Vec<(String, Name)>),
     /// A task has finished.
+    #[non_exhaustive]
     Finished {
         /// Its id.
         task: String,

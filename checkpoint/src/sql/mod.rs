@@ -258,12 +258,6 @@ fn bound(until: u64) -> i64 {
 
 fn thread_info(row: (String, String, String, String, i64, i64)) -> Result<ThreadInfo, BoxError> {
     let (id, graph, status, metadata, created_at, updated_at) = row;
-    Ok(ThreadInfo {
-        id,
-        graph,
-        status: status.parse()?,
-        metadata: serde_json::from_str(&metadata)?,
-        created_at: Timestamp::from_millis(created_at),
-        updated_at: Timestamp::from_millis(updated_at),
-    })
+    let times = (Timestamp::from_millis(created_at), Timestamp::from_millis(updated_at));
+    Ok(ThreadInfo::new(id, graph, status.parse()?, serde_json::from_str(&metadata)?, times))
 }

@@ -10,12 +10,15 @@ use crate::methods;
 
 pub(crate) fn state(input: &DeriveInput) -> Result<TokenStream> {
     let fields = field::parse(input)?;
-    let DeriveInput { ident, vis, generics, .. } = input;
+    let DeriveInput { attrs, ident, vis, generics, .. } = input;
     let (parameters, arguments, bounds) = generics.split_for_impl();
     let update_ident = format_ident!("{ident}Update");
     let (state, update) = (quote!(#ident #arguments), quote!(#update_ident #arguments));
     let private = quote!(::throughline::__private);
     let doc = format!("A change to some fields of [`{ident}`]. Start one with `{ident}::update()`.");
+
+    // A state that may gain fields has an update that may too.
+    let may_grow = attrs.iter().filter(|attribute| attribute.path().is_ident("non_exhaustive"));
 
     let idents: Vec<_> = fields.iter().map(|field| &field.ident).collect();
     let methods = fields.iter().map(methods::of);
@@ -57,6 +60,7 @@ pub(crate) fn state(input: &DeriveInput) -> Result<TokenStream> {
     Ok(quote! {
         #[doc = #doc]
         #[must_use = "an update does nothing until a node returns it"]
+        #(#may_grow)*
         #vis struct #update_ident #generics #bounds { #(#slots),* }
 
         #[allow(dead_code, clippy::useless_conversion, clippy::wrong_self_convention, clippy::should_implement_trait)]

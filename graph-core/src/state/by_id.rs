@@ -57,6 +57,7 @@ pub struct ById;
 /// One edit of a `#[state(by_id)]` list.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum ListEdit<T, Id> {
     /// Replaces the item that has the same id, or else appends.
     Upsert(T),

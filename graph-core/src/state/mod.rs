@@ -102,6 +102,7 @@ pub trait Update:
 
 /// What a run starts from. Both an update and a whole state convert into it.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Input<S: State> {
     /// Goes through the reducers, onto the thread's state or, on a new thread, onto `S::default()`.
     Update(S::Update),

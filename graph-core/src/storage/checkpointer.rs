@@ -13,6 +13,8 @@ use crate::{BoxError, Metadata, Name, Status, Timestamp};
 ///
 /// Every method is atomic, and durable when it returns. Leases expire by the store's own clock. Test an implementation
 /// with the conformance suite in `throughline-checkpoint`.
+///
+/// The types that it is given are exhaustive, since a store must act on every field and variant.
 #[async_trait]
 pub trait Checkpointer: Table {
     /// Reads, consistently, the row and the entries from the last snapshot up to `until`, or else up to the head.

@@ -106,6 +106,7 @@ impl Query {
 
 /// A thread's row.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct ThreadInfo {
     /// The thread's id.
     pub id: String,
@@ -119,4 +120,17 @@ pub struct ThreadInfo {
     pub created_at: Timestamp,
     /// When it was last written.
     pub updated_at: Timestamp,
+}
+
+impl ThreadInfo {
+    /// For a [`Checkpointer`](super::Checkpointer) to list. The times are when it was made and last written.
+    pub fn new(
+        id: String,
+        graph: String,
+        status: Status,
+        metadata: Metadata,
+        (created_at, updated_at): (Timestamp, Timestamp),
+    ) -> Self {
+        Self { id, graph, status, metadata, created_at, updated_at }
+    }
 }

@@ -51,6 +51,7 @@ pub struct CallMade {
 /// What a [`CallMade`] called.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum CallKind {
     /// A model.
     Model,
@@ -78,6 +79,7 @@ pub struct DecisionMade {
 /// What a [`DecisionMade`] said. As JSON it is `ruling`, with any `value` beside it.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "ruling", content = "value", rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Ruling {
     /// A gate was approved.
     Approved,

@@ -35,6 +35,7 @@ impl Progress {
 
 /// A conversation with tools.
 #[derive(State, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Chat {
     /// Every turn's messages. A tool call that an interruption left without a result gets one in the next turn.
     #[state(append)]

@@ -10,6 +10,7 @@ const STRIDE: u32 = 16;
 
 /// One place in a pattern of labels.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Label {
     /// This very text, even if it is `*`.
     Is(String),

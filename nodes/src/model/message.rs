@@ -176,6 +176,7 @@ pub enum Part {
 
 /// A model's request to run a tool.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct ToolCall {
     /// Pairs the call with its [`ToolResult`]. An agent replaces one that is empty or repeated.
     pub id: String,
@@ -189,6 +190,12 @@ impl ToolCall {
     /// A call with no id yet.
     pub fn new(name: impl Into<String>, args: Value) -> Self {
         Self { id: String::new(), name: name.into(), args }
+    }
+
+    /// Sets the id, as a provider gave it.
+    #[must_use]
+    pub fn with_id(self, id: impl Into<String>) -> Self {
+        Self { id: id.into(), ..self }
     }
 
     /// The message that answers this call.

@@ -9,6 +9,7 @@ use throughline::{State, Storable};
 /// The state of a [`Refine`](super::Refine) graph: a task `I`, and the attempts at a `T` for it.
 #[derive(State, Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(bound = "")]
+#[non_exhaustive]
 pub struct Refinement<I: Storable, T: Storable> {
     /// What is wanted.
     pub task: I,

@@ -11,6 +11,7 @@ const ROOM: usize = 60_000;
 
 /// The state of a [`PlanAndExecute`](super::PlanAndExecute) graph.
 #[derive(State, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Mission {
     /// What is wanted.
     pub goal: String,

@@ -36,6 +36,7 @@ pub struct Tally<T> {
 /// Why a [`Tally`] has no winner.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Undecided {
     /// Several answers share the most votes.
     #[error("the vote was tied")]

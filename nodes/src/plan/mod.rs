@@ -61,6 +61,7 @@ pub(crate) struct Description {
 
 /// One tool call in a [`Plan`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Action {
     /// Its name within the plan: `a1`, `a2` and so on, or the id of the model's call.
     pub id: String,

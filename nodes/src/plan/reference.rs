@@ -8,6 +8,7 @@ use super::Plan;
 /// `{"$from": "a1", "path": "/tasks/0/id"}`: the value at a JSON Pointer in an action's result.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
+#[non_exhaustive]
 pub struct Reference {
     /// The action's id.
     #[serde(rename = "$from")]

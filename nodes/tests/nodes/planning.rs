@@ -192,7 +192,7 @@ async fn a_change_that_is_asked_for_again_runs_once_unless_that_is_meant() {
 
 #[tokio::test]
 async fn repeated_call_ids_are_made_distinct() {
-    let same = || ToolCall { id: "call_0".into(), ..list() };
+    let same = || list().with_id("call_0");
     let chat = finish(&Shelf::default().agent(&script([vec![same(), same()], vec![same()]]))).await;
 
     let ids = chat.messages.iter().filter_map(Message::as_tool_result).map(|result| result.call_id.as_str());

@@ -22,11 +22,7 @@ fn client(server: &MockServer, name: &str) -> ProviderModel {
 }
 
 fn question() -> Request {
-    let tool = ToolSpec {
-        name: "weather".into(),
-        description: "Looks outside.".into(),
-        parameters: json!({ "type": "object" }),
-    };
+    let tool = ToolSpec::new("weather", "Looks outside.", json!({ "type": "object" }));
     Request::new("Be brief.", [Message::user("Rain?")]).with_tools([tool])
 }
 
@@ -140,7 +136,7 @@ async fn ollama_chat_gets_its_thinking_back_and_a_message_for_each_result() {
 
 #[tokio::test]
 async fn another_models_reasoning_and_call_ids_are_not_passed_on() {
-    let call = ToolCall { id: "call#weather#0".into(), ..ToolCall::new("weather", json!("not JSON")) };
+    let call = ToolCall::new("weather", json!("not JSON")).with_id("call#weather#0");
     let parts = [Part::Signature("sig".into()), Part::Reasoning("hm".into()), Part::ToolCall(call.clone())];
     let mut request = question();
     request.messages.extend([Message::from(Reply::new(parts).by("gemini::other")), call.answer(json!(1))]);

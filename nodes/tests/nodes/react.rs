@@ -48,7 +48,7 @@ async fn of_three_calls_only_the_destructive_one_waits_and_the_others_run_once()
 
 #[tokio::test]
 async fn a_yes_covers_neither_other_arguments_nor_the_same_call_later() {
-    let same = || Reply::calls([ToolCall { id: "c".into(), ..call("pin_note", json!({ "id": 1 })) }]);
+    let same = || Reply::calls([call("pin_note", json!({ "id": 1 })).with_id("c")]);
     let (shelf, model) = (Shelf::of(&["a"]), ScriptedModel::new([same(), same(), Reply::text("done")]));
     let thread = react(&shelf.agent(&model));
     let first = pause(&thread).await;

@@ -74,8 +74,7 @@ struct Candidate {
 impl Candidate {
     fn of_draft(id: String, draft: Draft) -> Self {
         let (metadata, at) = (draft.metadata.clone(), draft.created_at);
-        let info =
-            ThreadInfo { id, graph: String::new(), status: Status::Done, metadata, created_at: at, updated_at: at };
+        let info = ThreadInfo::new(id, String::new(), Status::Done, metadata, (at, at));
         Self { info, draft: Some(draft) }
     }
 

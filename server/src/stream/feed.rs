@@ -69,7 +69,7 @@ impl Recent {
                 self.stopped_at = Some(Instant::now());
             }
             Notice::Sent(sent) => self.push(after.max(self.head), sent),
-            Notice::Progressed => {}
+            _ => {}
         }
         self.head = self.head.max(after);
     }
@@ -82,7 +82,7 @@ impl Recent {
             + match &sent.payload {
                 Payload::Token(text) => text.len(),
                 Payload::Custom(value) => value.to_string().len(),
-                Payload::TokensRetracted => 0,
+                _ => 0,
             };
         let id = EventId { entry, is_live: true, place: last.map_or(0, |last| last.place + 1), part: 0 };
         self.events.push_back((id, Arc::new(sent), size));

@@ -113,7 +113,7 @@ impl Frames {
                     self.detail(Mode::Tasks, &spot, nth, ("task", logged, tail), task);
                 }
             }
-            News::Finished { task, node, update, replaced } if self.modes.has_any(&OF_UPDATES) => {
+            News::Finished { task, node, update, replaced, .. } if self.modes.has_any(&OF_UPDATES) => {
                 let is_appended =
                     update.contains_key("messages") && !replaced.iter().any(|it| it.as_str() == "messages");
                 let namer = if is_appended {

@@ -67,8 +67,8 @@ pub(super) fn read(given: &Value) -> Result<(Message, Option<&str>), String> {
             Message::from(Reply::new(said.into_iter().chain(calls).collect::<Result<Vec<_>, _>>()?))
         }
         "tool" => {
-            let id = fields["tool_call_id"].as_str().ok_or("it needs a `tool_call_id`")?.into();
-            let call = ToolCall { id, name: fields["name"].as_str().unwrap_or_default().into(), args: Value::Null };
+            let id = fields["tool_call_id"].as_str().ok_or("it needs a `tool_call_id`")?;
+            let call = ToolCall::new(fields["name"].as_str().unwrap_or_default(), Value::Null).with_id(id);
             let content = text(content)?.into();
             if fields["status"] == "error" { call.fail(content) } else { call.answer(content) }
         }
@@ -96,6 +96,6 @@ fn call(given: &Value) -> Result<ToolCall, String> {
         Some(text) => serde_json::from_str(text).unwrap_or_else(|_| text.into()),
         None => function["args"].clone(),
     };
-    let name = function["name"].as_str().ok_or("a tool call needs a `name`")?.into();
-    Ok(ToolCall { id: given["id"].as_str().unwrap_or_default().into(), name, args })
+    let name = function["name"].as_str().ok_or("a tool call needs a `name`")?;
+    Ok(ToolCall::new(name, args).with_id(given["id"].as_str().unwrap_or_default()))
 }
