@@ -1,6 +1,6 @@
 //! Generates the update type and the trait implementations.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{DeriveInput, Result};
@@ -43,7 +43,9 @@ pub(crate) fn state(input: &DeriveInput) -> Result<TokenStream> {
             change: |update: &#update| &update.#ident,
             change_mut: |update: &mut #update| &mut update.#ident,
         });
-        visits.push(quote!(visitor.visit::<#ty, #reducer>(#description)?;));
+        // An error is shown at the field, while `visitor` still resolves here.
+        let at_field = Span::call_site().located_at(ty.span());
+        visits.push(quote_spanned!(at_field=> visitor.visit::<#ty, #reducer>(#description)?;));
         if let Reducer::Custom(function) = &field.reducer {
             let body = quote_spanned!(function.span()=> let reducer: fn(#ty, #ty) -> #ty = #function;);
             customs.push(quote! {
