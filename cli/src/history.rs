@@ -1,6 +1,5 @@
 //! `history` and `diff`.
 
-use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 
 use clap::Args;
@@ -11,7 +10,7 @@ use throughline::{
 };
 
 use crate::output::{Output, note};
-use crate::text::{Table, brief, line, time};
+use crate::text::{Table, brief, line, tally, time};
 
 /// How many lines of each kind a checkpoint gets, unless all are asked for.
 const LINES: usize = 8;
@@ -66,6 +65,7 @@ impl History {
                 Ruling::Answered(value) => format!("answered {}", cut(&value.to_string())),
                 Ruling::Happened(value) => format!("said that it happened, with {}", cut(&value.to_string())),
                 Ruling::DidNotHappen => "said that it did not happen".into(),
+                other => format!("decided {other:?}"),
             };
             format!("decision at {}, {}: {} {said}", it.node, time(it.at), it.by.as_deref().unwrap_or("someone"))
         });
@@ -77,6 +77,7 @@ impl History {
             match it.kind {
                 CallKind::Model => format!("model {name} in {node}: {tokens}{cost}{result}"),
                 CallKind::Tool => format!("tool {name} in {node}{cost}{result}"),
+                _ => format!("call {name} in {node}{cost}{result}"),
             }
         });
         let errors = activity.errors.iter().map(|it| match &it.node {
@@ -111,14 +112,6 @@ fn row(Moment { checkpoint, duration_ms, .. }: &Moment) -> [String; 6] {
         _ => format!("{:.1} s", *duration_ms as f64 / 1e3),
     };
     [id.to_string(), time(checkpoint.time), run.to_string(), step.to_string(), took, what]
-}
-
-/// Each node once, since a fan-out may have thousands of tasks.
-pub(crate) fn tally(nodes: &[String]) -> String {
-    let mut counts = BTreeMap::<_, usize>::new();
-    nodes.iter().for_each(|node| *counts.entry(node).or_default() += 1);
-    let name = |(node, count): (&String, _)| if count == 1 { node.clone() } else { format!("{node} ×{count}") };
-    counts.into_iter().map(name).collect::<Vec<_>>().join(", ")
 }
 
 fn change(Delta { path, kind, .. }: &Delta, cut: &impl Fn(&str) -> String) -> String {

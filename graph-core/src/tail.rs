@@ -53,12 +53,14 @@ pub struct Logged {
 
 /// What a log says has happened.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum News {
     /// A [`Ticket`] may have started or closed.
     Tickets,
     /// These tasks are starting: each one's id, as in [`Event::task`](crate::Event::task), and node.
     Started(Vec<(String, Name)>),
     /// A task has finished.
+    #[non_exhaustive]
     Finished {
         /// Its id.
         task: String,
@@ -93,7 +95,7 @@ impl Tail {
     pub async fn fetch(&mut self) -> Result<bool, Error> {
         let thread = self.thread.clone();
         let wanted = if self.fetched() == 0 { self.from } else { self.fetched() + 1 };
-        let until = wanted.saturating_add(STRIDE).min(i64::MAX as u64);
+        let until = wanted.saturating_add(STRIDE);
         let fetch = async { if self.go_on(until).await? { Ok(()) } else { self.seek(until).await } };
         thread.named(fetch).await.map(|()| self.fetched() >= until)
     }

@@ -52,6 +52,7 @@ mod schema;
 #[cfg(any(feature = "http", feature = "mcp", feature = "providers"))]
 mod secrets;
 mod spans;
+mod text;
 mod tool;
 
 pub use agent::{Agent, Chat, ChatUpdate, Confirm, Context, PlanState, Progress, Team, invoke_tool, names};
@@ -65,7 +66,7 @@ pub use model::{
     Response, ScriptedModel, Shared, Tokens, ToolCall, ToolResult, ToolSpec, TypedCall, call_model, call_typed,
 };
 #[cfg(feature = "providers")]
-pub use model::{Provider, ProviderError, ProviderModel};
+pub use model::{ProviderError, ProviderModel};
 pub use plan::{Action, ActionResult, Confirmation, Plan, PlanError, Proposal, Reference, Report, Reported, Stop};
 pub use printable::printable;
 #[cfg(feature = "terminal")]

@@ -1,6 +1,6 @@
 //! Generates the update type and the trait implementations.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{DeriveInput, Result};
@@ -10,12 +10,15 @@ use crate::methods;
 
 pub(crate) fn state(input: &DeriveInput) -> Result<TokenStream> {
     let fields = field::parse(input)?;
-    let DeriveInput { ident, vis, generics, .. } = input;
+    let DeriveInput { attrs, ident, vis, generics, .. } = input;
     let (parameters, arguments, bounds) = generics.split_for_impl();
     let update_ident = format_ident!("{ident}Update");
     let (state, update) = (quote!(#ident #arguments), quote!(#update_ident #arguments));
     let private = quote!(::throughline::__private);
     let doc = format!("A change to some fields of [`{ident}`]. Start one with `{ident}::update()`.");
+
+    // A state that may gain fields has an update that may too.
+    let may_grow = attrs.iter().filter(|attribute| attribute.path().is_ident("non_exhaustive"));
 
     let idents: Vec<_> = fields.iter().map(|field| &field.ident).collect();
     let methods = fields.iter().map(methods::of);
@@ -40,7 +43,9 @@ pub(crate) fn state(input: &DeriveInput) -> Result<TokenStream> {
             change: |update: &#update| &update.#ident,
             change_mut: |update: &mut #update| &mut update.#ident,
         });
-        visits.push(quote!(visitor.visit::<#ty, #reducer>(#description)?;));
+        // An error is shown at the field, while `visitor` still resolves here.
+        let at_field = Span::call_site().located_at(ty.span());
+        visits.push(quote_spanned!(at_field=> visitor.visit::<#ty, #reducer>(#description)?;));
         if let Reducer::Custom(function) = &field.reducer {
             let body = quote_spanned!(function.span()=> let reducer: fn(#ty, #ty) -> #ty = #function;);
             customs.push(quote! {
@@ -57,6 +62,7 @@ pub(crate) fn state(input: &DeriveInput) -> Result<TokenStream> {
     Ok(quote! {
         #[doc = #doc]
         #[must_use = "an update does nothing until a node returns it"]
+        #(#may_grow)*
         #vis struct #update_ident #generics #bounds { #(#slots),* }
 
         #[allow(dead_code, clippy::useless_conversion, clippy::wrong_self_convention, clippy::should_implement_trait)]

@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use serde::Serialize;
 
 use super::space::{Cursor, PAGE, Space};
-use super::{Entry, Fence, RowWrite, Storage};
+use super::{Fence, RowWrite, Storage};
 use crate::error::error;
 use crate::json::Json;
 use crate::limits::check_name;
@@ -196,8 +196,8 @@ impl Space {
     }
 
     fn open(&self, key: &str, body: Vec<u8>) -> Result<Page, Error> {
-        Page::open(Entry { sequence: 0, body }, &self.owner(key), &self.storage.cipher)
-            .map_err(|cause| Error::new(cause.kind(), self.describe(key)).caused_by(cause))
+        Page::open_message(body, &self.owner(key), &self.storage.cipher)
+            .map_err(|cause| cause.about(self.describe(key)))
     }
 
     fn describe(&self, key: &str) -> String {
@@ -251,5 +251,5 @@ impl<T: Storable> Scan<T> {
 
 /// A value as the JSON that would be stored. Unlike [`serde_json::to_value`], it refuses NaN, which would become null.
 pub fn to_value(value: &impl Serialize) -> Result<serde_json::Value, Error> {
-    Json::encode(value)?.decode().map_err(|cause| error!(Unstorable, "the value would not read back").caused_by(cause))
+    Json::encode(value)?.read_back()
 }

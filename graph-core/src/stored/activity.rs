@@ -6,7 +6,8 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::log::{self, Awaited, End, Image, Memo, Origin, Path, Record, Verdict};
-use crate::{Cause, Name, Timestamp, Usage};
+use crate::name::qualified;
+use crate::{Cause, Timestamp, Usage};
 
 /// What a thread and its subgraphs did between two checkpoints, oldest first.
 ///
@@ -50,6 +51,7 @@ pub struct CallMade {
 /// What a [`CallMade`] called.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum CallKind {
     /// A model.
     Model,
@@ -77,6 +79,7 @@ pub struct DecisionMade {
 /// What a [`DecisionMade`] said. As JSON it is `ruling`, with any `value` beside it.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "ruling", content = "value", rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Ruling {
     /// A gate was approved.
     Approved,
@@ -168,8 +171,4 @@ fn decisions_in(log::Ruling { path, verdict, by, at, .. }: &log::Ruling, image: 
 
 fn place(origin: &Origin) -> String {
     qualified(&origin.subgraph, &origin.node)
-}
-
-fn qualified(subgraph: &[Name], node: &str) -> String {
-    subgraph.iter().map(Name::as_str).chain([node]).collect::<Vec<_>>().join("/")
 }

@@ -9,7 +9,7 @@ use crate::error::error;
 use crate::log::{Book, Demand, End, Image, LoadCost, Page, Record, replay};
 use crate::run::{Halt, Journal, Ledger, end_for};
 use crate::storage::{Entry, Fence, Head, Loaded, busy};
-use crate::{Durability, Error};
+use crate::{Durability, Error, ErrorKind};
 
 /// A thread as it was loaded, and what has been written to it since.
 pub(crate) struct Opened {
@@ -112,6 +112,7 @@ impl StoredThread {
             if self.storage()?.cache.is_some() {
                 return Ok(self.present().await?.map(Opened::from));
             }
+            // Only the image is wanted, and `present` would also describe every checkpoint on the way.
             let Some(Loaded { head, held, has_mail, entries }) = self.load(None).await? else { return Ok(None) };
             let pages = self.pages(entries)?;
             let book = Book::loaded(replay::image(&pages, head.sequence)?, LoadCost::default().after(&pages));
@@ -163,4 +164,13 @@ impl StoredThread {
 
 pub(crate) fn unknown() -> Error {
     error!(UnknownThread, "there is no such thread")
+}
+
+pub(super) fn exists() -> Error {
+    error!(ThreadExists, "it exists already")
+}
+
+/// A store refuses a new thread's first commit only if the id is taken.
+pub(crate) fn exists_if_busy(error: Error) -> Error {
+    if error.kind() == ErrorKind::Busy { exists() } else { error }
 }

@@ -61,6 +61,7 @@ pub(crate) struct Description {
 
 /// One tool call in a [`Plan`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Action {
     /// Its name within the plan: `a1`, `a2` and so on, or the id of the model's call.
     pub id: String,
@@ -137,7 +138,7 @@ impl Plan {
     }
 
     /// Whether any action waits for another.
-    pub fn has_dependencies(&self) -> bool {
+    pub(crate) fn has_dependencies(&self) -> bool {
         self.actions.iter().any(|action| !action.dependencies().is_empty())
     }
 

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use throughline_core::{Metadata, Query, Status, ThreadInfo, Timestamp};
 
 use super::body::Body;
-use super::listing::{Order, Paging, cannot_sort, check_page, has_all, has_values, select_shown};
+use super::listing::{Order, Paging, cannot_sort, check_length, check_page, has_all, has_values, select_shown};
 use super::{Reply, Unsupported};
 use crate::drafts::Draft;
 use crate::threads::{Found, TEMPORARY, resting_status};
@@ -74,8 +74,7 @@ struct Candidate {
 impl Candidate {
     fn of_draft(id: String, draft: Draft) -> Self {
         let (metadata, at) = (draft.metadata.clone(), draft.created_at);
-        let info =
-            ThreadInfo { id, graph: String::new(), status: Status::Done, metadata, created_at: at, updated_at: at };
+        let info = ThreadInfo::new(id, String::new(), Status::Done, metadata, (at, at));
         Self { info, draft: Some(draft) }
     }
 
@@ -198,7 +197,7 @@ impl ThreadSearch {
     }
 
     async fn by_ids(&self, app: &App, caller: &Caller, ids: &[String]) -> Result<Vec<Shown>, ApiError> {
-        check_page(ids.len(), 0).map_err(|_| ApiError::invalid("there are too many `ids`"))?;
+        check_length(ids, "`ids`")?;
         let mut threads = Vec::new();
         for id in ids.iter().collect::<std::collections::BTreeSet<_>>() {
             match app.thread(caller, id).await {
