@@ -21,6 +21,7 @@ on_both_databases! {
     a_newer_export_changes_only_what_the_person_has_not,
     an_invitation_to_one_occurrence_leaves_the_rest_in_either_order,
     what_cannot_be_read_is_named_and_the_rest_is_kept,
+    an_all_day_series_ends_on_its_last_day_in_any_organisers_zone,
     very_long_mail_is_shortened_and_still_found,
     mail_from_before_the_index_is_found,
     an_import_that_fails_part_way_is_finished_by_the_next,
@@ -274,6 +275,15 @@ async fn what_cannot_be_read_is_named_and_the_rest_is_kept(app: App) {
         assert_has(&errors, expected);
     }
     assert!(app.has_event("Good one").await && app.has_event("Good two").await);
+}
+
+async fn an_all_day_series_ends_on_its_last_day_in_any_organisers_zone(app: App) {
+    let midnights = ["12T130000", "12T230000", "13T000000", "13T050000", "13T080000"];
+    let last_seconds = ["13T125959", "13T182959", "13T235959", "14T045959", "14T075959"];
+    for until in midnights.into_iter().chain(last_seconds) {
+        let event = format!("DTSTART;VALUE=DATE:20270311|RRULE:FREQ=DAILY;UNTIL=202703{until}Z");
+        assert_eq!(app.import(calendar(&[&event])), "Added 3 events.", "{until}");
+    }
 }
 
 async fn very_long_mail_is_shortened_and_still_found(app: App) {

@@ -59,8 +59,26 @@ fn last_reading(until: &str, start: &Moment) -> Result<DateTime> {
     if until.starts_with("9999") {
         return Ok(DateTime::MAX);
     }
+    let in_utc = until.ends_with('Z');
     let until = Moment::parse(until, &start.zone, || Ok(start.zone.clone()))?;
-    Ok(if until.all_day || start.all_day { end_of(until.day_for(start)) } else { start.zone.local(until.instant) })
+    Ok(match (start.all_day, until.all_day) {
+        (false, false) => start.zone.local(until.instant),
+        (true, false) if in_utc => end_of(last_day(until.local, start.zone.local(until.instant))?),
+        _ => end_of(until.day_for(start)),
+    })
+}
+
+/// An all-day series may end at the first or last moment of a day in the organiser's zone, which is not named.
+fn last_day(utc: DateTime, own: DateTime) -> Result<Date> {
+    if matches!((own.hour(), own.minute()), (0, 0) | (23, 59)) {
+        return Ok(own.date());
+    }
+    let ends_a_day = utc.minute() == 59 || utc.second() == 59;
+    Ok(match (ends_a_day, utc.hour()) {
+        (true, 0..=9) => utc.date().yesterday()?,
+        (false, 13..) => utc.date().tomorrow()?,
+        _ => utc.date(),
+    })
 }
 
 fn end_of(day: Date) -> DateTime {
