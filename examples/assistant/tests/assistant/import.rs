@@ -22,6 +22,7 @@ on_both_databases! {
     an_invitation_to_one_occurrence_leaves_the_rest_in_either_order,
     what_cannot_be_read_is_named_and_the_rest_is_kept,
     an_all_day_series_ends_on_its_last_day_in_any_organisers_zone,
+    needless_rule_parts_and_answers_to_invitations_change_nothing,
     very_long_mail_is_shortened_and_still_found,
     mail_from_before_the_index_is_found,
     an_import_that_fails_part_way_is_finished_by_the_next,
@@ -245,6 +246,10 @@ async fn what_cannot_be_read_is_named_and_the_rest_is_kept(app: App) {
         ("DTSTART:20270311T090000|RRULE:FREQ=OFTEN", "its RRULE"),
         ("DTSTART:20270311T090000|RRULE:FREQ=SECONDLY", "its RRULE: it repeats more than 50000 times"),
         ("DTSTART:20270311T090000|BEGIN:VALARM", "END:VALARM is missing"),
+        ("DTSTART:20270311T090000|RRULE:FREQ=DAILY;INTERVAL=0", "its RRULE: INTERVAL must be 1 or more"),
+        ("DTSTART:20270311T090000|RRULE:FREQ=WEEKLY;BYDAY=2TH", "its RRULE: a numbered BYDAY needs"),
+        ("DTSTART:20270311T090000|RRULE:FREQ=MONTHLY;BYDAY=2TH,FR", "its RRULE: a BYDAY with both"),
+        ("SUMMARY;ENCODING=QUOTED-PRINTABLE:Caf=C3=A9", "its SUMMARY is quoted-printable"),
         ("LOCATION:Nowhere", "it has no DTSTART"),
     ];
     let good = "UID:shared|DTSTART:20270311T090000|X-JUNK;;|SUMMARY:Good\0\u{1b}";
@@ -259,7 +264,7 @@ async fn what_cannot_be_read_is_named_and_the_rest_is_kept(app: App) {
     let (summary, errors) =
         app.import_partly(&["missing.ics", "empty.eml", "takeout.zip", "mixed.ics", "cut.ics", "mixed.mbox"]);
     assert_has(&summary, "Added 4 events and 2 emails.");
-    assert_has(&summary, "Could not read 14 items.");
+    assert_has(&summary, "Could not read 18 items.");
     for (nth, (_, cause)) in bad.iter().enumerate() {
         assert_has(&errors, &format!("event \"Bad {nth}\": {cause}"));
     }
@@ -284,6 +289,19 @@ async fn an_all_day_series_ends_on_its_last_day_in_any_organisers_zone(app: App)
         let event = format!("DTSTART;VALUE=DATE:20270311|RRULE:FREQ=DAILY;UNTIL=202703{until}Z");
         assert_eq!(app.import(calendar(&[&event])), "Added 3 events.", "{until}");
     }
+}
+
+async fn needless_rule_parts_and_answers_to_invitations_change_nothing(app: App) {
+    let event = "UID:a|SUMMARY:Fair|DTSTART;VALUE=DATE:20270311";
+    app.import(calendar(&[&format!("{event}|RRULE:FREQ=DAILY;COUNT=2;BYHOUR=9;X-RELATIVE=1")]));
+    for method in ["REPLY", "COUNTER"] {
+        let answer = calendar(&[event]).replace("BEGIN:VEVENT", &format!("METHOD:{method}\r\nBEGIN:VEVENT"));
+        assert_eq!(app.import(answer), "Added nothing.\nLeft out 1 answer to an invitation.");
+    }
+    assert_eq!(
+        app.list("Show my calendar"),
+        ["Fair on Thursday 11 March, all day", "Fair on Friday 12 March, all day"]
+    );
 }
 
 async fn very_long_mail_is_shortened_and_still_found(app: App) {

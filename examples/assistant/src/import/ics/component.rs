@@ -138,6 +138,10 @@ impl Property {
             let found = parsed.params.iter().find(|it| it.key.as_str().eq_ignore_ascii_case(key));
             found.and_then(|it| Some(one_line(it.val.clone()?.unescape_text().as_str())))
         };
+        let is_quoted = parameter("ENCODING").is_some_and(|it| it.eq_ignore_ascii_case("QUOTED-PRINTABLE"));
+        if is_quoted && parsed.val.as_str().contains('=') {
+            return Err("is quoted-printable, as in vCalendar 1.0: export the calendar as iCalendar");
+        }
         let (zone, ranged) = (parameter("TZID"), parameter("RANGE").is_some());
         Ok(Self { name: name.into(), value: one_line(parsed.val.as_str()), zone, ranged })
     }

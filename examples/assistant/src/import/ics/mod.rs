@@ -19,8 +19,15 @@ use super::lines::Lines;
 use super::report::Note;
 use crate::tools::MAX_TITLE_CHARS;
 
+/// These name an event without being a version of it: they may hold a part of it, or a time that was only proposed.
+const ANSWERS: [&str; 4] = ["REPLY", "COUNTER", "DECLINECOUNTER", "REFRESH"];
+
 pub(super) fn read(mut lines: Lines, reader: &mut Reader) -> Result<()> {
     while let Some(calendar) = Component::next_calendar(&mut lines, reader)? {
+        if ANSWERS.iter().any(|method| calendar.is("METHOD", method)) {
+            reader.note(Note::Answer);
+            continue;
+        }
         let zones = Zones::of(&calendar, reader.now.time_zone());
         let mut context = Context { zones, all_cancelled: calendar.is("METHOD", "CANCEL"), reader };
         for series in Series::all_in(&calendar, context.reader) {

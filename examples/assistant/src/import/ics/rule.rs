@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use jiff::civil::{Date, DateTime};
 use jiff::tz::Offset;
-use rrule::{RRule, Tz, Unvalidated};
+use rrule::{Frequency, NWeekday, RRule, Tz, Unvalidated};
 use throughline::Result;
 
 use super::moment::Moment;
@@ -27,9 +27,11 @@ pub(super) fn expand(rule: &str, start: &Moment, last_year: i16) -> Result<Expan
 
 fn occurrences(rule: &str, start: &Moment, last_year: i16) -> Result<Expansion> {
     // `rrule` refuses an UNTIL that is a plain date or comes before the start, and real exports have both.
-    let (until, parts): (Vec<_>, Vec<_>) = rule.split(';').partition(|part| part.starts_with("UNTIL="));
+    let parts = rule.split(';').filter(|part| !is_ignored(part, start));
+    let (until, parts): (Vec<_>, Vec<_>) = parts.partition(|part| part.starts_with("UNTIL="));
     let until = until.first().map(|part| last_reading(&part["UNTIL=".len()..], start)).transpose()?;
     let rule: RRule<Unvalidated> = parts.join(";").parse()?;
+    check(&rule)?;
     let count = rule.get_count().map_or(usize::MAX, |count| count.max(1) as usize);
 
     let times = [rule.get_by_hour(), rule.get_by_minute(), rule.get_by_second()].map(|it| it.len().max(1));
@@ -51,6 +53,28 @@ fn occurrences(rule: &str, start: &Moment, last_year: i16) -> Result<Expansion> 
         }
     }
     Ok(Expansion { goes_on: starts.len() < count && until.is_none_or(|until| until > horizon), starts })
+}
+
+/// A program's own parts, and the times of day in an all-day series.
+fn is_ignored(part: &str, start: &Moment) -> bool {
+    let is_time = ["BYHOUR=", "BYMINUTE=", "BYSECOND="].iter().any(|name| part.starts_with(*name));
+    part.starts_with("X-") || (start.all_day && is_time)
+}
+
+/// Refuses the rules for which `rrule` would give the wrong days.
+fn check(rule: &RRule<Unvalidated>) -> Result<()> {
+    let days = rule.get_by_weekday();
+    let numbered = days.iter().filter(|day| matches!(day, NWeekday::Nth(..))).count();
+    let problem = if rule.get_interval() == 0 {
+        "INTERVAL must be 1 or more"
+    } else if numbered > 0 && !matches!(rule.get_freq(), Frequency::Monthly | Frequency::Yearly) {
+        "a numbered BYDAY needs a monthly or yearly rule"
+    } else if numbered > 0 && numbered < days.len() {
+        "a BYDAY with both numbered and plain days is not supported"
+    } else {
+        return Ok(());
+    };
+    Err(problem.into())
 }
 
 /// What the series' clock reads at UNTIL.
