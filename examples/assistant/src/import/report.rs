@@ -41,6 +41,7 @@ pub(super) enum Note {
     Journal,
     Junk,
     Undated,
+    Garbled,
     Shortened,
     OtherFile,
 }
@@ -115,6 +116,7 @@ impl Note {
             Self::Journal => format!("Left out {}", these("journal note")),
             Self::Junk => format!("Left out {} in spam or trash", these("email")),
             Self::Undated => format!("Gave the present time to {}", these("undated email")),
+            Self::Garbled => format!("Lost some characters of {} with a missing or wrong charset", these("email")),
             Self::Shortened => format!("Shortened {}", these("very long text")),
             Self::OtherFile => format!("Passed over {} not named .ics, .eml or .mbox", these("file")),
         }

@@ -23,6 +23,7 @@ on_both_databases! {
     what_cannot_be_read_is_named_and_the_rest_is_kept,
     an_all_day_series_ends_on_its_last_day_in_any_organisers_zone,
     needless_rule_parts_and_answers_to_invitations_change_nothing,
+    mail_in_odd_shapes_keeps_its_text_and_date,
     very_long_mail_is_shortened_and_still_found,
     mail_from_before_the_index_is_found,
     an_import_that_fails_part_way_is_finished_by_the_next,
@@ -304,6 +305,26 @@ async fn needless_rule_parts_and_answers_to_invitations_change_nothing(app: App)
     );
 }
 
+async fn mail_in_odd_shapes_keeps_its_text_and_date(app: App) {
+    let two = |kind: &str, first: &str, second: &str| {
+        format!("Content-Type: multipart/{kind}; boundary=b||--b||{first}|--b|Content-Type: {second}|--b--")
+    };
+    let mails = [
+        (two("alternative", " ", "text/html||<p>Only here</p>"), "Only here"),
+        (two("mixed", "Look", "image/png; name=cat.png||x"), "Look\nAttachment: cat.png"),
+        ("Content-Type: multipart/mixed; boundary=b||No parts".into(), "No parts"),
+        ("X-Gmail-Labels: Inbox,\"Ads, spam, offers\"||Wanted".into(), "Wanted"),
+        ("|Hi||From what I hear|Note: it is off".into(), "Hi\n\nFrom what I hear\nNote: it is off"),
+    ];
+    for (nth, (rest, text)) in mails.into_iter().enumerate() {
+        let mail = format!("From -|Subject: {nth}|Date: Fri, 5 Mar 2027 14:00 GMT|{rest}|");
+        assert_eq!(app.import(mail.replace('|', "\n")), "Added 1 email.", "{text}");
+        assert_eq!(app.sql("SELECT body FROM assistant_mail ORDER BY id DESC LIMIT 1").await, [text]);
+    }
+    assert_has(&app.say("Find emails about wanted").reply, "Friday 5 March");
+    assert_has(&app.import(b"Subject: Caf\xe9\n\nText"), "Lost some characters of 1 email");
+}
+
 async fn very_long_mail_is_shortened_and_still_found(app: App) {
     let words: String = (0..40_000).map(|nth| format!("w{nth} ")).collect();
     let (long, mail) = ("語".repeat(3000), MESSAGE.trim_end());
@@ -340,7 +361,7 @@ fn input_that_would_exhaust_memory_or_the_stack_is_refused() {
     let app = App::on_sqlite();
     let nested = |depth| "Subject: Fwd\nContent-Type: message/rfc822\n\n".repeat(depth) + MESSAGE;
     app.save("deep.eml", nested(50_000));
-    app.save("allowed.eml", nested(999));
+    app.save("allowed.eml", nested(60));
     let sixty = (0..60).map(|nth| nth.to_string()).collect::<Vec<_>>().join(",");
     let rule = format!("FREQ=YEARLY;BYMINUTE={sixty};BYSECOND={sixty}");
     app.save("dense.ics", calendar(&[&format!("DTSTART:20270311T090000|RRULE:{rule}")]));

@@ -1,7 +1,8 @@
 //! One email as the mailbox stores it.
 
 use jiff::Timestamp;
-use mail_parser::{HeaderForm, Message, MessageParser, PartFlags};
+use jiff::fmt::rfc2822::DateTimeParser;
+use mail_parser::{HeaderForm, Message, MessageParser, PartFlags, PartKind, html_to_text};
 use throughline::Result;
 
 use crate::import::Reader;
@@ -44,9 +45,13 @@ pub(super) fn item(bytes: &[u8], delivered: Option<Timestamp>, reader: &mut Read
     let sender = line(&sender(&message), "(no sender)");
     let subject = line(message.subject().unwrap_or_default(), "(no subject)");
     let body = reader.shortened(body(&message), MAX_BODY_CHARS);
+    if [&sender, &subject, &body].iter().any(|text| text.contains(char::REPLACEMENT_CHARACTER)) {
+        reader.note(Note::Garbled);
+    }
 
     let dates = message.date().into_iter().chain(message.all_received().filter_map(|hop| hop.date()));
     let sent = dates.filter(|date| date.is_valid()).map(|date| date.to_timestamp()).next();
+    let sent = sent.or_else(|| date_without_seconds(&message));
     let received_at = sent.or(delivered.map(Timestamp::as_second)).unwrap_or_else(|| {
         reader.note(Note::Undated);
         reader.now.timestamp().as_second()
@@ -58,6 +63,12 @@ pub(super) fn item(bytes: &[u8], delivered: Option<Timestamp>, reader: &mut Read
     Ok(Some(Item::new(Kind::Mail, &identity, (state as i64, 0), [(String::new(), Some(values))].into())))
 }
 
+/// `mail_parser` gives no date for a time such as "09:00 GMT".
+fn date_without_seconds(message: &Message) -> Option<i64> {
+    let text = message.headers().all("Date").next()?.raw_value().trim_ascii();
+    DateTimeParser::new().relaxed_weekday(true).parse_timestamp(text).ok().map(Timestamp::as_second)
+}
+
 fn sender(message: &Message) -> String {
     let Some(from) = message.from().or(message.sender()).and_then(|from| from.first()) else { return String::new() };
     match (from.name(), from.address()) {
@@ -66,14 +77,33 @@ fn sender(message: &Message) -> String {
     }
 }
 
-/// Every part of the text, since Apple Mail splits it around pictures, and then the names of the attachments.
+/// The text, and then the names of the attachments.
 fn body(message: &Message) -> String {
-    let texts = message.text_bodies().map(String::from);
-    let names = message.attachments().filter_map(|part| part.attachment_name().or_else(|| part.nested()?.subject()));
-    let pieces = texts.chain(names.map(|name| format!("Attachment: {}", one_line(name))));
+    let pictures = message.text_body().filter(|part| !part.is_text() && !part.is_attachment());
+    let names = pictures
+        .chain(message.attachments())
+        .filter_map(|part| part.attachment_name().or_else(|| part.nested()?.subject()));
+    let pieces = texts(message).into_iter().chain(names.map(|name| format!("Attachment: {}", one_line(name))));
     // Postgres refuses a NUL.
     let pieces: Vec<_> = pieces.map(|text| text.replace("\r\n", "\n").replace('\0', "").trim().to_owned()).collect();
     pieces.join("\n").trim().into()
+}
+
+/// Every part of the text, since Apple Mail splits it around pictures.
+fn texts(message: &Message) -> Vec<String> {
+    let plain: Vec<_> = message.text_bodies().map(String::from).collect();
+    if plain.iter().any(|text| !text.trim().is_empty()) {
+        return plain;
+    }
+    // Some senders leave the plain version blank, and the parser takes text of an odd type for an attachment.
+    let unnamed = message.root().parts().filter(|part| part.attachment_name().is_none());
+    let prose = unnamed.filter(|part| !part.is_content_type("text", "calendar"));
+    prose
+        .filter_map(|part| match part.kind() {
+            PartKind::Html => part.text().map(|html| html_to_text(&html)),
+            _ => part.text().map(String::from),
+        })
+        .collect()
 }
 
 fn state(message: &Message) -> State {
@@ -96,6 +126,8 @@ fn state(message: &Message) -> State {
         _ => State::Read,
     };
     if let Some(labels) = header("X-Gmail-Labels") {
+        // A label of the person's own is in quotes if it has a comma.
+        let labels: String = labels.split('"').step_by(2).collect();
         let has = |wanted| labels.split(',').any(|label| label.trim().eq_ignore_ascii_case(wanted));
         return of(has("Spam") || has("Trash"), has("Unread"));
     }

@@ -35,7 +35,7 @@ pub(super) fn read(mut lines: Lines, reader: &mut Reader) -> Result<()> {
         lines.advance()?;
         // Not every program escapes a "From " in the text.
         let delivered = delivered(&String::from_utf8_lossy(&line));
-        if delivered.is_some() || lines.peek().is_some_and(is_header) {
+        if delivered.is_some() || (!is_prose(&line) && lines.peek().is_some_and(is_header)) {
             std::mem::replace(&mut raw, Raw { line: number, delivered, ..Raw::default() }).finish(reader)?;
         } else {
             raw.push(&line);
@@ -47,6 +47,11 @@ pub(super) fn read(mut lines: Lines, reader: &mut Reader) -> Result<()> {
 pub(super) fn is_header(line: &[u8]) -> bool {
     let name = line.iter().take_while(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(byte)).count();
     name > 0 && line.get(name) == Some(&b':') && !line[name..].starts_with(b"://")
+}
+
+/// A line that starts an email has a date, in some form, or else a sender at most.
+fn is_prose(line: &[u8]) -> bool {
+    !line.iter().any(u8::is_ascii_digit) && String::from_utf8_lossy(line).split_whitespace().count() > 2
 }
 
 /// Reads "From SENDER Wed Mar 10 14:30:00 2027". Gmail puts "+0000" before the year.
