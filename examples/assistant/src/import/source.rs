@@ -77,6 +77,7 @@ fn read(path: &Path, progress: &ProgressBar, reader: &mut Reader) -> Result<()> 
         return Err((*advice).into());
     }
     match first.trim_ascii() {
+        line if line.contains(&0) => Err("it is not UTF-8 text: save it as UTF-8".into()),
         line if line.contains(&b'\r') => Err("its lines end in a bare CR: save it with LF or CRLF".into()),
         line if line.eq_ignore_ascii_case(b"BEGIN:VCALENDAR") => ics::read(lines, reader),
         _ if first.starts_with(b"From ") || mail::is_header(first) => mail::read(lines, reader),

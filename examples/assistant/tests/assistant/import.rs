@@ -260,18 +260,27 @@ async fn what_cannot_be_read_is_named_and_the_rest_is_kept(app: App) {
     app.save("cut.ics", &APPLE[..APPLE.find("DTSTART;TZID=/").unwrap()]);
     app.save("mixed.mbox", format!("From x Tue Mar 09 15:00:00 2027\nnot an email\n\n{TAKEOUT}"));
     app.save("empty.eml", "\n");
+    app.save("wide.ics", "BEGIN:VCALENDAR\r\n".bytes().flat_map(|byte| [byte, 0]).collect::<Vec<_>>());
     app.save("takeout.zip", b"PK\x03\x04");
 
-    let (summary, errors) =
-        app.import_partly(&["missing.ics", "empty.eml", "takeout.zip", "mixed.ics", "cut.ics", "mixed.mbox"]);
+    let (summary, errors) = app.import_partly(&[
+        "missing.ics",
+        "empty.eml",
+        "wide.ics",
+        "takeout.zip",
+        "mixed.ics",
+        "cut.ics",
+        "mixed.mbox",
+    ]);
     assert_has(&summary, "Added 4 events and 2 emails.");
-    assert_has(&summary, "Could not read 18 items.");
+    assert_has(&summary, "Could not read 19 items.");
     for (nth, (_, cause)) in bad.iter().enumerate() {
         assert_has(&errors, &format!("event \"Bad {nth}\": {cause}"));
     }
     for expected in [
         "error: missing.ics: ",
         "error: empty.eml: it is empty",
+        "error: wide.ics: it is not UTF-8 text",
         "error: takeout.zip: it is a zip archive",
         "error: mixed.ics:2: event \"Bad 0\"",
         "error: cut.ics:1: calendar: it has no END:VCALENDAR",
