@@ -37,9 +37,11 @@ pub(super) enum Note {
     Horizon(i16),
     RepeatingTask,
     Cancelled,
+    Answer,
     Journal,
     Junk,
     Undated,
+    Garbled,
     Shortened,
     OtherFile,
 }
@@ -110,9 +112,11 @@ impl Note {
             ),
             Self::RepeatingTask => format!("Took only the current due date of {}", these("repeating task")),
             Self::Cancelled => format!("Left out {}", these("cancelled item")),
+            Self::Answer => format!("Left out {} to an invitation", these("answer")),
             Self::Journal => format!("Left out {}", these("journal note")),
             Self::Junk => format!("Left out {} in spam or trash", these("email")),
             Self::Undated => format!("Gave the present time to {}", these("undated email")),
+            Self::Garbled => format!("Lost some characters of {} with a missing or wrong charset", these("email")),
             Self::Shortened => format!("Shortened {}", these("very long text")),
             Self::OtherFile => format!("Passed over {} not named .ics, .eml or .mbox", these("file")),
         }

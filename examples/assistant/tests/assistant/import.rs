@@ -21,6 +21,9 @@ on_both_databases! {
     a_newer_export_changes_only_what_the_person_has_not,
     an_invitation_to_one_occurrence_leaves_the_rest_in_either_order,
     what_cannot_be_read_is_named_and_the_rest_is_kept,
+    an_all_day_series_ends_on_its_last_day_in_any_organisers_zone,
+    needless_rule_parts_and_answers_to_invitations_change_nothing,
+    mail_in_odd_shapes_keeps_its_text_and_date,
     very_long_mail_is_shortened_and_still_found,
     mail_from_before_the_index_is_found,
     an_import_that_fails_part_way_is_finished_by_the_next,
@@ -244,6 +247,10 @@ async fn what_cannot_be_read_is_named_and_the_rest_is_kept(app: App) {
         ("DTSTART:20270311T090000|RRULE:FREQ=OFTEN", "its RRULE"),
         ("DTSTART:20270311T090000|RRULE:FREQ=SECONDLY", "its RRULE: it repeats more than 50000 times"),
         ("DTSTART:20270311T090000|BEGIN:VALARM", "END:VALARM is missing"),
+        ("DTSTART:20270311T090000|RRULE:FREQ=DAILY;INTERVAL=0", "its RRULE: INTERVAL must be 1 or more"),
+        ("DTSTART:20270311T090000|RRULE:FREQ=WEEKLY;BYDAY=2TH", "its RRULE: a numbered BYDAY needs"),
+        ("DTSTART:20270311T090000|RRULE:FREQ=MONTHLY;BYDAY=2TH,FR", "its RRULE: a BYDAY with both"),
+        ("SUMMARY;ENCODING=QUOTED-PRINTABLE:Caf=C3=A9", "its SUMMARY is quoted-printable"),
         ("LOCATION:Nowhere", "it has no DTSTART"),
     ];
     let good = "UID:shared|DTSTART:20270311T090000|X-JUNK;;|SUMMARY:Good\0\u{1b}";
@@ -253,18 +260,27 @@ async fn what_cannot_be_read_is_named_and_the_rest_is_kept(app: App) {
     app.save("cut.ics", &APPLE[..APPLE.find("DTSTART;TZID=/").unwrap()]);
     app.save("mixed.mbox", format!("From x Tue Mar 09 15:00:00 2027\nnot an email\n\n{TAKEOUT}"));
     app.save("empty.eml", "\n");
+    app.save("wide.ics", "BEGIN:VCALENDAR\r\n".bytes().flat_map(|byte| [byte, 0]).collect::<Vec<_>>());
     app.save("takeout.zip", b"PK\x03\x04");
 
-    let (summary, errors) =
-        app.import_partly(&["missing.ics", "empty.eml", "takeout.zip", "mixed.ics", "cut.ics", "mixed.mbox"]);
+    let (summary, errors) = app.import_partly(&[
+        "missing.ics",
+        "empty.eml",
+        "wide.ics",
+        "takeout.zip",
+        "mixed.ics",
+        "cut.ics",
+        "mixed.mbox",
+    ]);
     assert_has(&summary, "Added 4 events and 2 emails.");
-    assert_has(&summary, "Could not read 14 items.");
+    assert_has(&summary, "Could not read 19 items.");
     for (nth, (_, cause)) in bad.iter().enumerate() {
         assert_has(&errors, &format!("event \"Bad {nth}\": {cause}"));
     }
     for expected in [
         "error: missing.ics: ",
         "error: empty.eml: it is empty",
+        "error: wide.ics: it is not UTF-8 text",
         "error: takeout.zip: it is a zip archive",
         "error: mixed.ics:2: event \"Bad 0\"",
         "error: cut.ics:1: calendar: it has no END:VCALENDAR",
@@ -274,6 +290,48 @@ async fn what_cannot_be_read_is_named_and_the_rest_is_kept(app: App) {
         assert_has(&errors, expected);
     }
     assert!(app.has_event("Good one").await && app.has_event("Good two").await);
+}
+
+async fn an_all_day_series_ends_on_its_last_day_in_any_organisers_zone(app: App) {
+    let midnights = ["12T130000", "12T230000", "13T000000", "13T050000", "13T080000"];
+    let last_seconds = ["13T125959", "13T182959", "13T235959", "14T045959", "14T075959"];
+    for until in midnights.into_iter().chain(last_seconds) {
+        let event = format!("DTSTART;VALUE=DATE:20270311|RRULE:FREQ=DAILY;UNTIL=202703{until}Z");
+        assert_eq!(app.import(calendar(&[&event])), "Added 3 events.", "{until}");
+    }
+}
+
+async fn needless_rule_parts_and_answers_to_invitations_change_nothing(app: App) {
+    let event = "UID:a|SUMMARY:Fair|DTSTART;VALUE=DATE:20270311";
+    app.import(calendar(&[&format!("{event}|RRULE:FREQ=DAILY;COUNT=2;BYHOUR=9;X-RELATIVE=1")]));
+    for method in ["REPLY", "COUNTER"] {
+        let answer = calendar(&[event]).replace("BEGIN:VEVENT", &format!("METHOD:{method}\r\nBEGIN:VEVENT"));
+        assert_eq!(app.import(answer), "Added nothing.\nLeft out 1 answer to an invitation.");
+    }
+    assert_eq!(
+        app.list("Show my calendar"),
+        ["Fair on Thursday 11 March, all day", "Fair on Friday 12 March, all day"]
+    );
+}
+
+async fn mail_in_odd_shapes_keeps_its_text_and_date(app: App) {
+    let two = |kind: &str, first: &str, second: &str| {
+        format!("Content-Type: multipart/{kind}; boundary=b||--b||{first}|--b|Content-Type: {second}|--b--")
+    };
+    let mails = [
+        (two("alternative", " ", "text/html||<p>Only here</p>"), "Only here"),
+        (two("mixed", "Look", "image/png; name=cat.png||x"), "Look\nAttachment: cat.png"),
+        ("Content-Type: multipart/mixed; boundary=b||No parts".into(), "No parts"),
+        ("X-Gmail-Labels: Inbox,\"Ads, spam, offers\"||Wanted".into(), "Wanted"),
+        ("|Hi||From what I hear|Note: it is off".into(), "Hi\n\nFrom what I hear\nNote: it is off"),
+    ];
+    for (nth, (rest, text)) in mails.into_iter().enumerate() {
+        let mail = format!("From -|Subject: {nth}|Date: Fri, 5 Mar 2027 14:00 GMT|{rest}|");
+        assert_eq!(app.import(mail.replace('|', "\n")), "Added 1 email.", "{text}");
+        assert_eq!(app.sql("SELECT body FROM assistant_mail ORDER BY id DESC LIMIT 1").await, [text]);
+    }
+    assert_has(&app.say("Find emails about wanted").reply, "Friday 5 March");
+    assert_has(&app.import(b"Subject: Caf\xe9\n\nText"), "Lost some characters of 1 email");
 }
 
 async fn very_long_mail_is_shortened_and_still_found(app: App) {

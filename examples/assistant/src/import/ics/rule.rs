@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use jiff::civil::{Date, DateTime};
 use jiff::tz::Offset;
-use rrule::{RRule, Tz, Unvalidated};
+use rrule::{Frequency, NWeekday, RRule, Tz, Unvalidated};
 use throughline::Result;
 
 use super::moment::Moment;
@@ -27,9 +27,11 @@ pub(super) fn expand(rule: &str, start: &Moment, last_year: i16) -> Result<Expan
 
 fn occurrences(rule: &str, start: &Moment, last_year: i16) -> Result<Expansion> {
     // `rrule` refuses an UNTIL that is a plain date or comes before the start, and real exports have both.
-    let (until, parts): (Vec<_>, Vec<_>) = rule.split(';').partition(|part| part.starts_with("UNTIL="));
+    let parts = rule.split(';').filter(|part| !is_ignored(part, start));
+    let (until, parts): (Vec<_>, Vec<_>) = parts.partition(|part| part.starts_with("UNTIL="));
     let until = until.first().map(|part| last_reading(&part["UNTIL=".len()..], start)).transpose()?;
     let rule: RRule<Unvalidated> = parts.join(";").parse()?;
+    check(&rule)?;
     let count = rule.get_count().map_or(usize::MAX, |count| count.max(1) as usize);
 
     let times = [rule.get_by_hour(), rule.get_by_minute(), rule.get_by_second()].map(|it| it.len().max(1));
@@ -53,14 +55,54 @@ fn occurrences(rule: &str, start: &Moment, last_year: i16) -> Result<Expansion> 
     Ok(Expansion { goes_on: starts.len() < count && until.is_none_or(|until| until > horizon), starts })
 }
 
+/// A program's own parts, and the times of day in an all-day series.
+fn is_ignored(part: &str, start: &Moment) -> bool {
+    let is_time = ["BYHOUR=", "BYMINUTE=", "BYSECOND="].iter().any(|name| part.starts_with(*name));
+    part.starts_with("X-") || (start.all_day && is_time)
+}
+
+/// Refuses the rules for which `rrule` would give the wrong days.
+fn check(rule: &RRule<Unvalidated>) -> Result<()> {
+    let days = rule.get_by_weekday();
+    let numbered = days.iter().filter(|day| matches!(day, NWeekday::Nth(..))).count();
+    let problem = if rule.get_interval() == 0 {
+        "INTERVAL must be 1 or more"
+    } else if numbered > 0 && !matches!(rule.get_freq(), Frequency::Monthly | Frequency::Yearly) {
+        "a numbered BYDAY needs a monthly or yearly rule"
+    } else if numbered > 0 && numbered < days.len() {
+        "a BYDAY with both numbered and plain days is not supported"
+    } else {
+        return Ok(());
+    };
+    Err(problem.into())
+}
+
 /// What the series' clock reads at UNTIL.
 fn last_reading(until: &str, start: &Moment) -> Result<DateTime> {
     // Some programs write "never" as the last day of 9999, which is past the last instant that `jiff` has.
     if until.starts_with("9999") {
         return Ok(DateTime::MAX);
     }
+    let in_utc = until.ends_with('Z');
     let until = Moment::parse(until, &start.zone, || Ok(start.zone.clone()))?;
-    Ok(if until.all_day || start.all_day { end_of(until.day_for(start)) } else { start.zone.local(until.instant) })
+    Ok(match (start.all_day, until.all_day) {
+        (false, false) => start.zone.local(until.instant),
+        (true, false) if in_utc => end_of(last_day(until.local, start.zone.local(until.instant))?),
+        _ => end_of(until.day_for(start)),
+    })
+}
+
+/// An all-day series may end at the first or last moment of a day in the organiser's zone, which is not named.
+fn last_day(utc: DateTime, own: DateTime) -> Result<Date> {
+    if matches!((own.hour(), own.minute()), (0, 0) | (23, 59)) {
+        return Ok(own.date());
+    }
+    let ends_a_day = utc.minute() == 59 || utc.second() == 59;
+    Ok(match (ends_a_day, utc.hour()) {
+        (true, 0..=9) => utc.date().yesterday()?,
+        (false, 13..) => utc.date().tomorrow()?,
+        _ => utc.date(),
+    })
 }
 
 fn end_of(day: Date) -> DateTime {
