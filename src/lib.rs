@@ -49,4 +49,5 @@ pub mod prelude {
 #[cfg_attr(feature = "nodes", doc = include_str!("../docs/patterns.md"))]
 #[cfg_attr(feature = "nodes", doc = include_str!("../docs/tutorial.md"))]
 #[cfg_attr(feature = "server", doc = include_str!("../docs/server.md"))]
+#[cfg_attr(feature = "server", doc = include_str!("../docs/embedding.md"))]
 struct Manual;

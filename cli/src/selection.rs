@@ -7,7 +7,8 @@ use clap::Args;
 use futures_util::{StreamExt, stream};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::Value;
-use throughline::{Error, ErrorKind, Query, Result, Status, Storage, StoredThread, Survey};
+use throughline::service::Survey;
+use throughline::{Error, ErrorKind, Query, Result, Status, Storage, StoredThread};
 
 use crate::output::complain;
 use crate::text::counted;

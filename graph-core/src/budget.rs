@@ -150,7 +150,12 @@ impl Overrun {
 
 impl fmt::Display for Overrun {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the {} has used up its budget of {}", if self.lifetime { "thread" } else { "run" }, self.limit)
+        match &self.subgraph[..] {
+            _ if self.lifetime => f.write_str("the thread"),
+            [] => f.write_str("the run"),
+            path => write!(f, "the graph called at `{}`", path.join("/")),
+        }?;
+        write!(f, " has used up its budget of {}", self.limit)
     }
 }
 

@@ -94,3 +94,16 @@ pub enum Cause {
     /// The run was cancelled.
     Cancelled,
 }
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Rejected(rejection) => rejection.fmt(f),
+            Self::Failed { node, error } => write!(f, "`{node}` failed: {error}"),
+            Self::TimedOut { node } => write!(f, "`{node}` timed out"),
+            Self::Overdue => Timeout { gate: None }.fmt(f),
+            Self::OverBudget(overrun) => overrun.fmt(f),
+            Self::Cancelled => f.write_str("the run was cancelled"),
+        }
+    }
+}

@@ -100,6 +100,7 @@ pub enum EventKind<S: State> {
     /// A call of a model or a tool has ended, and used this.
     Spent(Spent),
     /// A tool is being called.
+    #[non_exhaustive]
     ToolCall {
         /// The tool.
         name: String,

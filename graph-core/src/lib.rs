@@ -45,10 +45,8 @@ pub use graph::{
     StateGraph, Target, dispatch,
 };
 pub use json::{Dynamic, Storable};
-pub use log::Ticket;
 pub use name::Name;
 use name::strings;
-pub use observer::{Notice, Observer, Payload, Sent};
 pub use outcome::{Outcome, Paused, Status};
 pub use pause::{Doubt, Listener, Pause, PauseId, Question, Side, Timer, WaitingGate};
 pub use run::Durability;
@@ -63,8 +61,6 @@ pub use stored::{
     Activity, CallKind, CallMade, Checkpoint, CheckpointId, CheckpointKind, DecisionMade, Failure, History, Hop, Keep,
     Moment, Parent, Past, PastState, Post, Ruling, StoredThread, Timeline, Trail,
 };
-pub use survey::Survey;
-pub use tail::{Logged, News, Tail};
 pub use thread::{Attached, Call, Detached, Edit, IfBusy, RunHandle, Thread};
 pub use throughline_derive::State;
 pub use timestamp::Timestamp;
@@ -73,6 +69,14 @@ pub use worker::{Worker, WorkerHandle};
 
 /// Values attached to a thread, by which it can be found.
 pub type Metadata = std::collections::BTreeMap<String, serde_json::Value>;
+
+/// For a service in front of the engine, such as the HTTP server: accepting calls, and following runs from outside.
+pub mod service {
+    pub use crate::log::Ticket;
+    pub use crate::observer::{Notice, Observer, Payload, Sent};
+    pub use crate::survey::Survey;
+    pub use crate::tail::{Logged, News, Tail};
+}
 
 /// What most programs need.
 pub mod prelude {

@@ -11,7 +11,7 @@ use uuid::Uuid;
 use crate::events::{Happening, Unknown};
 use crate::{Event, Name};
 
-/// Is told of each run of a [`Worker`](crate::Worker) as it goes. A [`Tail`](crate::Tail) reads the rest.
+/// Is told of each run of a [`Worker`](crate::Worker) as it goes. A [`Tail`](crate::service::Tail) reads the rest.
 pub trait Observer: Send + Sync + 'static {
     /// Says that something has happened on `thread` since its log's entry `after` was sent to the store.
     ///

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use serde_json::value::RawValue;
 
 use crate::log::{Book, Mail};
+use crate::service::Ticket;
 use crate::storage::Loaded;
 use crate::stored::view::{status, view};
 use crate::stored::{Fold, Known, Present};
-use crate::{Checkpoint, CheckpointId, Error, ErrorKind, Storage, StoredThread, ThreadState, Ticket};
+use crate::{Checkpoint, CheckpointId, Error, ErrorKind, Storage, StoredThread, ThreadState};
 
 /// A thread with its [`Ticket`]s, counting the input and metadata that are still in its inbox.
 #[derive(Clone, Debug)]

@@ -6,10 +6,11 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use crate::log::{End, Frame, Op, Page, Path, Record, Source, Standing, Write, replay};
+use crate::service::{Sent, Ticket};
 use crate::storage::{Head, Loaded};
 use crate::stored::view::{past_status, view};
 use crate::stored::{Fold, unknown};
-use crate::{Checkpoint, CheckpointId, Error, Name, Sent, StoredThread, ThreadState, Ticket, Timestamp};
+use crate::{Checkpoint, CheckpointId, Error, Name, StoredThread, ThreadState, Timestamp};
 
 /// How many entries one fetch reads ahead.
 const STRIDE: u64 = 256;

@@ -6,7 +6,8 @@ use std::time::Duration;
 use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use throughline_core::{Rows, Status, Ticket, Timestamp};
+use throughline_core::service::Ticket;
+use throughline_core::{Rows, Status, Timestamp};
 
 use crate::cron::Cron;
 use crate::run::{Place, QUEUE_LIMIT, Run, RunRequest};
@@ -61,7 +62,7 @@ fn due_key(at: Timestamp, key: &str) -> String {
 
 impl App {
     pub(crate) fn agenda(&self) -> Agenda<'_> {
-        Agenda { app: self, rows: self.storage.rows("throughline/server/agenda") }
+        Agenda { app: self, rows: self.storage.rows("throughline.server.agenda") }
     }
 }
 

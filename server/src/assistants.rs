@@ -54,7 +54,7 @@ impl Assistant {
 
 impl App {
     pub(crate) fn assistant_rows(&self) -> Rows<Assistant> {
-        self.storage.rows("throughline/server/assistants")
+        self.storage.rows("throughline.server.assistants")
     }
 
     /// A graph's own assistant, by its id or by the graph's name.

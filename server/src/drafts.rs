@@ -41,7 +41,7 @@ impl Draft {
 
 impl App {
     pub(crate) fn drafts(&self) -> Drafts {
-        Drafts(self.storage.rows("throughline/server/drafts"))
+        Drafts(self.storage.rows("throughline.server.drafts"))
     }
 }
 

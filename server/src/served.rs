@@ -2,8 +2,9 @@
 
 use async_trait::async_trait;
 use serde_json::{Value, json};
+use throughline_core::service::Ticket;
 use throughline_core::{
-    CheckpointId, Decision, Durability, Error, ErrorKind, Graph, IfBusy, Input, Metadata, Shape, State, Ticket, Update,
+    CheckpointId, Decision, Durability, Error, ErrorKind, Graph, IfBusy, Input, Metadata, Shape, State, Update,
     WorkerHandle,
 };
 use throughline_nodes::{Message, Plan};

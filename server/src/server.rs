@@ -5,12 +5,12 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
 use axum::extract::DefaultBodyLimit;
 use axum::http::request::Parts;
 use axum::middleware::from_fn_with_state;
 use axum::routing::get;
 use axum::serve::ListenerExt;
+use axum::{Extension, Router};
 use futures_util::FutureExt;
 use throughline_core::fleet::Fleet;
 use throughline_core::{Graph, Result, State, Storage, Worker};
@@ -92,11 +92,11 @@ impl Server {
     }
 
     /// Asks `hook` who sent each request that has none of the API keys.
-    pub fn auth<F>(mut self, hook: impl Fn(Parts) -> F + Send + Sync + 'static) -> Self
+    pub fn auth<F>(mut self, hook: impl FnOnce(Parts) -> F + Clone + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<Caller, ApiError>> + Send + 'static,
     {
-        self.guard.hook = Some(Box::new(move |request| Box::pin(hook(request))));
+        self.guard.hook = Some(Box::new(move |request| Box::pin(hook.clone()(request))));
         self
     }
 
@@ -137,7 +137,7 @@ impl Server {
             .layer(DefaultBodyLimit::max(BODY_BYTES))
             .layer(from_fn_with_state(app.clone(), metrics::measure))
             .with_state(app.clone());
-        Ok(Service { router, guard, app, close })
+        Ok(Service { router, guard, work: Arc::new(Work { app, close }) })
     }
 
     /// Listens on `address` until Ctrl-C or SIGTERM. Any address but loopback needs an API key or an auth hook.
@@ -187,16 +187,20 @@ pub fn told_to_stop() -> impl Future<Output = ()> + Send + 'static {
     }
 }
 
-/// A server at work. Dropping it stops the background work without waiting.
+/// A server at work. Dropping it and all its routers stops the background work without waiting.
 #[must_use = "background work stops when this is dropped"]
 pub struct Service {
     router: Router,
     guard: Arc<Guard>,
+    work: Arc<Work>,
+}
+
+struct Work {
     app: App,
     close: watch::Sender<bool>,
 }
 
-impl Drop for Service {
+impl Drop for Work {
     fn drop(&mut self) {
         drop(self.app.worker.stop());
     }
@@ -204,8 +208,9 @@ impl Drop for Service {
 
 impl Service {
     /// All the routes, to serve or to nest in an application's own router.
-    pub fn router(&self) -> Router {
-        self.guarded(self.router.clone())
+    pub fn router<S>(&self) -> Router<S> {
+        // The routes keep the work alive, or they would accept runs that nothing executes.
+        self.guarded(self.router.clone()).layer(Extension(self.work.clone())).with_state(())
     }
 
     fn guarded(&self, router: Router) -> Router {
@@ -215,7 +220,7 @@ impl Service {
     /// Takes no more work, and returns once each run has finished its step. Those runs go on in another server
     /// or at the next start. Open streams are then cut, so that their clients reconnect.
     pub async fn shutdown(self) {
-        self.app.worker.stop().await;
-        self.close.send_replace(true);
+        self.work.app.worker.stop().await;
+        self.work.close.send_replace(true);
     }
 }

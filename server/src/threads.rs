@@ -2,7 +2,8 @@
 
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use throughline_core::{Error, ErrorKind, Metadata, Query, Status, Survey, ThreadInfo, Ticket, Timestamp};
+use throughline_core::service::{Survey, Ticket};
+use throughline_core::{Error, ErrorKind, Metadata, Query, Status, ThreadInfo, Timestamp};
 
 use crate::drafts::Draft;
 use crate::wire::{self, Dialect, Shown};

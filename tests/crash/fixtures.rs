@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use throughline::prelude::*;
-use throughline::{Keyring, Ticket, Usage};
+use throughline::service::Ticket;
+use throughline::{Keyring, Usage};
 
 use crate::common::probe::{Fault, Probe};
 use crate::common::{Database, eventually};

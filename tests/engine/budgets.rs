@@ -191,3 +191,15 @@ async fn the_time_of_a_long_step_is_stored_with_each_call() {
     tokio::time::sleep(Duration::from_secs(6)).await;
     assert_eq!(thread.usage().await.unwrap().run.running_ms, 5_001);
 }
+
+#[tokio::test]
+async fn a_handler_answers_for_a_called_graphs_budget_and_not_for_its_own() {
+    let (small, large) = (|| Budget::new().model_calls(2), || Budget::new().model_calls(50));
+    let graph = |inner, outer| {
+        let graph = nest("helper", spender().budget(inner)).budget(outer);
+        graph.on_error("helper", [], |_, error| Ok(Job::update().push_log(error.overrun().unwrap().to_string())))
+    };
+    let job = graph(small(), large()).in_memory().invoke(Job::update()).await.done();
+    assert_eq!(job.log, ["the graph called at `helper` has used up its budget of 2 model calls"]);
+    fails(graph(large(), small()).in_memory().invoke(Job::update()).await, ErrorKind::OverBudget, &["the run has"]);
+}

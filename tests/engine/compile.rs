@@ -105,3 +105,13 @@ fn dot_marks_gates_conditions_and_subgraphs_and_escapes_names() {
         assert!(dot.lines().any(|drawn| drawn.trim() == line), "no `{line}` in:\n{dot}");
     }
 }
+
+#[test]
+fn a_graph_that_routes_its_timeout_must_route_its_gates_too() {
+    let graph = |gate: Gate<Job>| {
+        let graph = chain(&["ship"]).add_node("refund", mark).on_timeout("refund");
+        graph.gate("ship", gate.deadline(Duration::from_hours(48))).compile()
+    };
+    fails(graph(Gate::before()), ErrorKind::InvalidGraph, &["the gate at `ship` needs an `on_timeout`"]);
+    graph(Gate::before().on_timeout("refund")).unwrap();
+}

@@ -26,8 +26,9 @@ pub(crate) async fn mark(_: Arc<Job>, ctx: Ctx) -> Result<JobUpdate> {
 /// A node that logs why it runs.
 pub(crate) async fn explain(_: Arc<Job>, ctx: Ctx) -> Result<JobUpdate> {
     Ok(Job::update().push_log(match ctx.cause() {
-        Some(Cause::Failed { node, error }) => format!("{node} failed: {error}"),
-        Some(Cause::TimedOut { node }) => format!("{node} timed out"),
+        Some(cause @ (Cause::Failed { node, .. } | Cause::TimedOut { node })) => {
+            cause.to_string().replacen(&format!("`{node}`"), node, 1)
+        }
         other => format!("{other:?}"),
     }))
 }

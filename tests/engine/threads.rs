@@ -225,3 +225,10 @@ async fn an_owner_that_was_replaced_writes_and_starts_nothing_more() {
     fails(stale.await, ErrorKind::LeaseLost, &[]);
     assert_eq!((successor.state().await.unwrap().values.log.len(), effects.count("after.x")), (1, 0));
 }
+
+#[tokio::test]
+async fn a_node_reads_its_threads_metadata() {
+    let greet = async |_: Arc<Job>, ctx: Ctx| Ok(Job::update().push_log(ctx.metadata()["owner"].to_string()));
+    let thread = crate::harness::nest("inner", crate::harness::single(greet)).in_memory();
+    assert_eq!(thread.invoke(Job::update()).metadata("owner", 7).await.done().log, ["7"]);
+}

@@ -3,7 +3,8 @@
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use throughline::prelude::*;
-use throughline::{Error, News, StoredThread, Tail, Ticket};
+use throughline::service::{News, Tail, Ticket};
+use throughline::{Error, StoredThread};
 
 use crate::common::probe::{Fault, Probe};
 use crate::harness::{Database, Job, eventually, on_stores};

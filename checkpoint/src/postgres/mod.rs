@@ -192,9 +192,10 @@ impl Dialect for sqlx::Postgres {
 
     fn is_transient(error: &dyn DatabaseError) -> bool {
         // Connection trouble, a server that has become a standby, a serialisation failure, a deadlock, too many
-        // connections, a lock timeout, and the server stopping, starting or ending an idle session.
-        let transient = ["08", "25006", "40001", "40P01", "53300", LOCK_TIMEOUT, "57P01", "57P02", "57P03", "57P05"];
-        error.code().is_some_and(|code| transient.iter().any(|class| code.starts_with(class)))
+        // connections, a lock timeout, and the server stopping, starting or ending a session for one of its timeouts.
+        let transient = ["08", "25006", "40001", "40003", "40P01", "53300", LOCK_TIMEOUT];
+        let ended = ["25P03", "25P04", "57P01", "57P02", "57P03", "57P05"];
+        error.code().is_some_and(|code| transient.iter().chain(&ended).any(|class| code.starts_with(class)))
     }
 
     fn gave_way(error: &dyn DatabaseError) -> bool {

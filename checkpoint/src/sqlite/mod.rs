@@ -213,8 +213,8 @@ impl Dialect for sqlx::Sqlite {
     }
 
     fn is_transient(error: &dyn DatabaseError) -> bool {
-        // The low byte of an extended code is its primary code: 5 is SQLITE_BUSY, and 6 SQLITE_LOCKED.
-        error.code().and_then(|code| code.parse::<u32>().ok()).is_some_and(|code| matches!(code & 0xff, 5 | 6))
+        // The low byte of an extended code is its primary code: SQLITE_BUSY, SQLITE_LOCKED or SQLITE_PROTOCOL.
+        error.code().and_then(|code| code.parse::<u32>().ok()).is_some_and(|code| matches!(code & 0xff, 5 | 6 | 15))
     }
 
     async fn writer(pool: &SqlitePool) -> sqlx::Result<SqliteConnection> {

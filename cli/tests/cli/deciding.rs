@@ -3,7 +3,7 @@
 use serde_json::json;
 use throughline::prelude::*;
 
-use crate::harness::{Database, Shop, column, has, on_both};
+use crate::harness::{Database, Order, Shop, column, has, on_both};
 
 on_both!(a_gate_is_decided_once_and_by_its_id, questions_and_doubts_are_settled);
 

@@ -54,6 +54,11 @@ impl Ctx {
         self.scope.place.run.journal.ledger.as_ref().map(|ledger| ledger.thread.as_str())
     }
 
+    /// The thread's metadata, such as the `owner` that a server gives it. It is empty in a run with no thread.
+    pub fn metadata(&self) -> crate::Metadata {
+        self.scope.place.run.journal.read(|book| book.image().metadata.clone())
+    }
+
     /// The nodes that lead from the root graph to this node's graph.
     pub fn path(&self) -> &[Name] {
         &self.scope.place.subgraph

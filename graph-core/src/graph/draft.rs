@@ -218,6 +218,11 @@ impl<S: State> Resolver<S> {
             if gate.on_timeout.is_some() && gate.deadline.is_none() {
                 self.defect(format!("the gate at `{name}` has `on_timeout` but no `deadline`"));
             }
+            // Otherwise the run would end without the cleaning up that its author expects after any timeout.
+            if gate.deadline.is_some() && gate.on_timeout.is_none() && self.plan.rules.on_timeout.is_some() {
+                let reason = "the graph's covers only the run's own deadline";
+                self.defect(format!("the gate at `{name}` needs an `on_timeout` of its own: {reason}"));
+            }
         }
         let node = &mut self.plan.nodes[id];
         let defect = match setting {

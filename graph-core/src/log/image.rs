@@ -12,7 +12,8 @@ use super::{
     Awaited, End, Finished, Frame, Hold, Memo, Meter, Origin, Path, Queued, Record, Source, Standing, Start, Step,
 };
 use crate::json::Json;
-use crate::{Approval, BoxError, Metadata, Name, Parent, PartialText, Spending, Ticket};
+use crate::service::Ticket;
+use crate::{Approval, BoxError, Metadata, Name, Parent, PartialText, Spending};
 
 /// How many keys of runs, and of signals, a thread remembers, so that its snapshots do not grow with its age.
 const KEYS_KEPT: usize = 1_000;

@@ -182,7 +182,8 @@ impl<S: State> Job<'_, S> {
     /// types. One that names a node is from within a subgraph, and has not.
     pub(super) fn would_handle(&self, error: &Error) -> bool {
         let was_offered = error.node().is_none() && error.find::<Remote>().is_some();
-        self.node().handler.is_some() && can_be_mended(error) && !was_offered
+        let is_a_callees = error.overrun().is_some_and(|overrun| overrun.subgraph.len() > self.place.subgraph.len());
+        self.node().handler.is_some() && (can_be_mended(error) || is_a_callees) && !was_offered
     }
 
     pub(super) fn handle(&self, error: Error) -> Result<Ending<S>, Error> {
@@ -267,7 +268,7 @@ pub(super) fn is_the_nodes_own(error: &Error) -> bool {
     )
 }
 
-/// Neither a retry nor a handler may hide that a budget is used up.
+/// Neither a retry nor a handler may hide that a budget is used up, though a handler may answer for a called graph's.
 fn can_be_mended(error: &Error) -> bool {
     is_the_nodes_own(error) && error.kind() != ErrorKind::OverBudget
 }

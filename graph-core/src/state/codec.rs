@@ -96,7 +96,7 @@ fn read<S: State>(update: &mut S::Update, name: &str, op: Option<Op>, text: &str
     }
 
     match S::visit_fields(&mut Read::<S>(update, name, op, text)) {
-        Ok(()) => Err(format!("`{}` has no field `{}`", std::any::type_name::<S>(), name.escape_debug())),
+        Ok(()) => Err(format!("the state has no field `{}`", name.escape_debug())),
         Err(filled) => filled.map_err(|cause| format!("field `{name}`: {cause}")),
     }
 }

@@ -9,8 +9,9 @@ use futures_util::future::BoxFuture;
 use super::{Begun, Request, RunHandle, Thread};
 use crate::error::error;
 use crate::events::Sink;
+use crate::service::Ticket;
 use crate::worker::Shift;
-use crate::{Durability, Error, Events, Metadata, Outcome, PauseId, State, Ticket, WorkerHandle};
+use crate::{Durability, Error, Events, Metadata, Outcome, PauseId, State, WorkerHandle};
 
 /// A call that runs a thread. Await it for the [`Outcome`], or [`stream`](Self::stream) or [`detach`](Self::detach) it.
 ///

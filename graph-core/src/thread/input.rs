@@ -11,7 +11,7 @@ use crate::state::codec;
 use crate::storage::{Head, busy};
 use crate::stored::Opened;
 use crate::stored::view::status;
-use crate::{Error, ErrorKind, Input, State, Timestamp};
+use crate::{Error, ErrorKind, Input, State, Status, Timestamp};
 
 impl<S: State> Thread<S> {
     /// Gives the thread new input, and tries again where a rival's having been quicker need not be the end of it.
@@ -109,9 +109,14 @@ impl<S: State> Thread<S> {
             }
             IfBusy::Reject if !image.is_finished() && !options.supersede => {
                 let status = status(image, false);
+                let method = match status {
+                    Status::Paused => "resume",
+                    Status::Failed => "retry",
+                    _ => "recover",
+                };
                 return Err(error!(
                     Unfinished,
-                    "its run is {status}: carry that on, or use `supersede` to drop its pending work"
+                    "its run is {status}: carry that on with `{method}`, or use `supersede` to drop its pending work"
                 ));
             }
             _ => opened,

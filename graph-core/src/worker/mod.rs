@@ -14,7 +14,8 @@ use tokio::sync::Semaphore;
 use self::service::Service;
 pub(crate) use self::shift::Shift;
 use crate::fleet::Fleet;
-use crate::{Error, Graph, Observer, State};
+use crate::service::Observer;
+use crate::{Error, Graph, State};
 
 /// Runs whatever is due for its graphs: crashed runs, timers and deadlines, signals, queued input, subscriptions, and
 /// decisions that another process recorded. Any number of workers can share a database.

@@ -14,8 +14,9 @@ use crate::events::Sink;
 use crate::fleet::Fleet;
 use crate::observer::Line;
 use crate::run::Owner;
+use crate::service::{Notice, Observer};
 use crate::thread::{Begun, Options, Request};
-use crate::{Error, ErrorKind, Name, Notice, Observer, State, Thread};
+use crate::{Error, ErrorKind, Name, State, Thread};
 
 pub(crate) struct Shift {
     pub(super) concurrency: usize,

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use throughline::State;
 
-use crate::{Message, Plan, Reply, Stop};
+use crate::{Message, Plan, Stop};
 
 /// A state that an agent's nodes can work in. [`Chat`] is the smallest one, and its source shows how to write another.
 pub trait PlanState: State {
@@ -51,9 +51,11 @@ impl Chat {
         Self::update().push_messages(Message::user(text))
     }
 
-    /// The text of the last message, if that is the assistant's.
+    /// The text of the last message, if that is the assistant's and is more than tool calls.
     pub fn reply(&self) -> Option<String> {
-        self.messages.last()?.as_reply().map(Reply::content)
+        let reply = self.messages.last()?.as_reply()?;
+        let text = reply.content();
+        (!text.is_empty() || reply.tool_calls().next().is_none()).then_some(text)
     }
 
     /// Why this turn ended before the agent had answered, if it did.

@@ -94,7 +94,7 @@ impl Trace {
                     let names: Vec<_> = event.path().iter().map(|name| name.as_str()).chain(event.node()).collect();
                     self.path.push(names.join("/"));
                 }
-                EventKind::ToolCall { name, id, arguments } => {
+                EventKind::ToolCall { name, id, arguments, .. } => {
                     self.tool_calls.push(ToolCall { id, name, args: arguments });
                 }
                 EventKind::Spent(spent) => self.usage += spent.usage,

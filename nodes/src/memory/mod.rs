@@ -59,7 +59,7 @@ pub struct Store {
 impl Store {
     /// The store in `storage`. Its items do not expire, and it cannot search by meaning until it has an embedder.
     pub fn new(storage: impl Into<Storage>) -> Self {
-        let rows = storage.into().rows("throughline/memory");
+        let rows = storage.into().rows("throughline.memory");
         Self { rows, scope: Prefix::default(), embedder: None, fields: None, ttl: None, refreshes: false }
     }
 

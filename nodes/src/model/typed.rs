@@ -131,11 +131,17 @@ impl Shape {
         Self { schema: wrapper, wrapped: true }
     }
 
-    /// Reads the first JSON object in `text`, since models like to put a fence or a sentence around it.
+    /// Reads the first JSON object in `text`, since models like to put a fence or a sentence around it. They also
+    /// leave out the wrapper.
     fn read<T: DeserializeOwned>(&self, text: &str, validator: &jsonschema::Validator) -> Result<T, String> {
-        let start = text.find('{').ok_or("it holds no JSON object")?;
-        let first = serde_json::Deserializer::from_str(&text[start..]).into_iter::<Value>().next();
-        let value = first.transpose().map_err(|error| format!("it is not valid JSON: {error}"))?.unwrap_or_default();
+        let value = match serde_json::from_str::<Value>(text) {
+            Ok(bare) if self.wrapped && !bare.is_object() => json!({ WRAPPER: bare }),
+            _ => {
+                let start = text.find('{').ok_or("it holds no JSON object")?;
+                let first = serde_json::Deserializer::from_str(&text[start..]).into_iter::<Value>().next();
+                first.transpose().map_err(|error| format!("it is not valid JSON: {error}"))?.unwrap_or_default()
+            }
+        };
         let problems = validator.iter_errors(&value).take(PROBLEMS_LISTED);
         let problems: Vec<_> = problems.map(|it| format!("at `#{}`, {}", it.instance_path(), it.masked())).collect();
         if !problems.is_empty() {

@@ -39,6 +39,8 @@ pub fn tool_failed(error: impl Into<BoxError>) -> BoxError {
 pub(super) struct ToolFailed(BoxError);
 
 /// A function that can be a tool: `async fn(Args) -> Result<T>`, or `async fn(Args, Invocation) -> Result<T>`.
+///
+/// A closure is cloned for each call, so an `async move` one can capture a pool or a client.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be a tool",
     note = "write `async fn(Args) -> Result<T>` or `async fn(Args, Invocation) -> Result<T>`, where `T: Serialize`"
@@ -50,23 +52,23 @@ pub trait Handler<Args, Shape>: Send + Sync + 'static {
 
 impl<F, Args, Fut, T> Handler<Args, fn(Args)> for F
 where
-    F: Fn(Args) -> Fut + Send + Sync + 'static,
+    F: FnOnce(Args) -> Fut + Clone + Send + Sync + 'static,
     Fut: Future<Output = Result<T>> + Send + 'static,
     T: Serialize,
 {
     fn call(&self, args: Args, _: Invocation) -> BoxFuture<'static, Result<Value>> {
-        to_json(self(args))
+        to_json(self.clone()(args))
     }
 }
 
 impl<F, Args, Fut, T> Handler<Args, fn(Args, Invocation)> for F
 where
-    F: Fn(Args, Invocation) -> Fut + Send + Sync + 'static,
+    F: FnOnce(Args, Invocation) -> Fut + Clone + Send + Sync + 'static,
     Fut: Future<Output = Result<T>> + Send + 'static,
     T: Serialize,
 {
     fn call(&self, args: Args, invocation: Invocation) -> BoxFuture<'static, Result<Value>> {
-        to_json(self(args, invocation))
+        to_json(self.clone()(args, invocation))
     }
 }
 

@@ -127,12 +127,12 @@ impl Tool {
     /// back to the model, and again after a yes: if the text then differs, the object has changed and the call is
     /// refused. Without it, the person sees the tool's name and arguments.
     #[must_use]
-    pub fn described_by<Args, Fut>(self, describe: impl Fn(Args) -> Fut + Send + Sync + 'static) -> Self
+    pub fn described_by<Args, Fut>(self, describe: impl FnOnce(Args) -> Fut + Clone + Send + Sync + 'static) -> Self
     where
         Args: DeserializeOwned,
         Fut: Future<Output = Result<String>> + Send + 'static,
     {
-        Self { describe: Some(Arc::new(move |args| Ok(describe(parse(args)?).boxed()))), ..self }
+        Self { describe: Some(Arc::new(move |args| Ok(describe.clone()(parse(args)?).boxed()))), ..self }
     }
 
     /// The name that the model calls.

@@ -238,3 +238,16 @@ async fn spans_follow_the_conventions_and_hold_content_only_when_asked() {
     let shown = ["role", "request", "task", "note", "reply"].map(|what| log.contains(&format!("secret {what}")));
     assert_eq!(shown, [std::env::var(SWITCH).unwrap() == "true"; 5]);
 }
+
+#[tokio::test]
+async fn a_list_is_read_with_its_wrapper_or_without() {
+    for reply in [json!({ "value": [{ "a": 1 }] }), json!([{ "a": 1 }])] {
+        let model = ScriptedModel::new([Reply::json(reply)]);
+        let list = async move |_: Arc<Chat>, ctx: Ctx| {
+            let list: Vec<serde_json::Value> = call_typed(&ctx, "list", &model, Request::ask("", "Go")).await?;
+            Ok(Chat::say(json!(list).to_string()))
+        };
+        let graph = StateGraph::<Chat>::new("list").add_node("list", list).add_edge(START, "list").compile().unwrap();
+        assert_eq!(graph.invoke(Chat::update()).await.unwrap().messages, [Message::user(r#"[{"a":1}]"#)]);
+    }
+}

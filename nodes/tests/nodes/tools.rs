@@ -57,3 +57,12 @@ async fn a_vague_search_lists_a_page_and_an_empty_one_lists_the_categories() {
     assert_eq!(answers[0]["hint"], "30 more match: narrow the search");
     assert_eq!(answers[1]["categories"], json!(["general"]));
 }
+
+#[tokio::test]
+async fn a_tool_can_be_an_async_closure_that_captures() {
+    let pool = String::from("a pool");
+    let tool = Tool::new("look", Effect::Read, async move |Nothing {}| Ok(pool.len()));
+    for _ in 0..2 {
+        assert_eq!(tool.call_unrecorded("key", &json!({})).await.unwrap(), 6);
+    }
+}

@@ -6,7 +6,8 @@ use axum::http::StatusCode;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
-use throughline_core::{Decision, Signal, Survey, Topic};
+use throughline_core::service::Survey;
+use throughline_core::{Decision, Signal, Topic};
 
 use super::body::Body;
 use super::params::Params;

@@ -5,6 +5,7 @@ use axum::extract::State;
 use axum::http::header::CONTENT_LOCATION;
 use axum::response::{IntoResponse, Response};
 use futures_util::future::try_join_all;
+use heck::ToSnakeCase;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -19,7 +20,9 @@ use crate::run::{Place, Run, RunRequest};
 use crate::wire::new_id;
 use crate::{ApiError, App, Caller};
 
-const IN_A_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+/// Clients take ids from a location without decoding them, so what ids often hold and a path allows stays as it is.
+const IN_A_PATH: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b':').remove(b'@').remove(b'+').remove(b'=');
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Selection {
@@ -60,10 +63,9 @@ pub(super) async fn batch(State(app): State<App>, caller: Caller, Raw(batch): Ra
     let batch: Vec<serde_json::Map<String, Value>> = parse(batch)?;
     check_length(&batch, "runs in the batch")?;
     let mut requests = Vec::new();
-    for mut fields in batch {
-        // JavaScript sends it under both names.
-        fields.remove("assistantId");
-        let request: RunRequest = parse(fields.into())?;
+    for fields in batch {
+        // JavaScript's client does not rename these, as it does those of a single run.
+        let request: RunRequest = parse(fields.into_iter().map(|(key, value)| (key.to_snake_case(), value)).collect())?;
         app.launch(&caller, &request).await?.check_for_later()?;
         requests.push((request, new_id()));
     }

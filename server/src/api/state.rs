@@ -6,7 +6,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
-use throughline_core::{Checkpoint, CheckpointId, Error, Past, START, Survey};
+use throughline_core::service::Survey;
+use throughline_core::{Checkpoint, CheckpointId, Error, Past, START};
 
 use super::body::Body;
 use super::listing::{has_values, select_shown};

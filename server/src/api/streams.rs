@@ -138,9 +138,7 @@ pub(super) async fn join(State(app): State<App>, caller: Caller, params: Params)
 }
 
 pub(super) async fn rejoin(State(app): State<App>, caller: Caller, params: Params, headers: HeaderMap) -> Open {
-    if params.one::<String>("checkpoint_id")?.is_some() {
-        return Err(ApiError::invalid("this server does not support `checkpoint_id` here: send `Last-Event-ID`"));
-    }
+    // A `checkpoint_id` only asks to skip events, and the clients that send it expect that a server may ignore it.
     let run = app.run(&caller, params.thread(), params.path("run")).await?;
     let (own, asked) = (run.note().modes, params.list::<Mode>("stream_mode")?);
     let modes = Modes::new(if asked.is_empty() { own.kinds } else { asked }, own.subgraphs);

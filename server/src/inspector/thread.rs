@@ -6,7 +6,8 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use throughline_core::{CheckpointId, Metadata, StoredThread, Survey, ThreadState, Ticket};
+use throughline_core::service::{Survey, Ticket};
+use throughline_core::{CheckpointId, Metadata, StoredThread, ThreadState};
 
 use crate::run::Note;
 use crate::served::{Order, Submission};

@@ -11,7 +11,8 @@ pub(crate) use request::{Address, RunRequest, Strategy};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 pub(crate) use start::QUEUE_LIMIT;
-use throughline_core::{Metadata, Status, Ticket};
+use throughline_core::service::Ticket;
+use throughline_core::{Metadata, Status};
 
 use crate::stream::Modes;
 use crate::threads::Found;

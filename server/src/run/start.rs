@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use axum::http::StatusCode;
 use serde_json::{Map, Value};
-use throughline_core::{CheckpointId, Decision, IfBusy, Metadata, Pause, Survey, Ticket};
+use throughline_core::service::{Survey, Ticket};
+use throughline_core::{CheckpointId, Decision, IfBusy, Metadata, Pause};
 
 use super::request::{IfMissing, OnCompletion};
 use super::resume::{Resume, passed_on};

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
-use throughline_core::{Notice, Observer, Payload, Sent};
+use throughline_core::service::{Notice, Observer, Payload, Sent};
 use tokio::sync::watch;
 
 use super::{EventId, Modes};

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use throughline_core::{Logged, News, Status, Tail};
+use throughline_core::Status;
+use throughline_core::service::{Logged, News, Tail};
 use tokio::sync::watch;
 
 use super::feed::{Feed, Interest, Recent};

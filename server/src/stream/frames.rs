@@ -4,7 +4,8 @@ use std::collections::{HashMap, VecDeque};
 use std::fmt::Display;
 
 use serde_json::{Value, json};
-use throughline_core::{Error, Logged, Name, News, Payload, Sent, Tail};
+use throughline_core::service::{Logged, News, Payload, Sent, Tail};
+use throughline_core::{Error, Name};
 
 use super::{EventId, Mode, Modes};
 use crate::wire::state::{self, Snapshot};

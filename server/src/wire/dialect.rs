@@ -6,7 +6,8 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value, json};
-use throughline_core::{Error, Ticket};
+use throughline_core::Error;
+use throughline_core::service::Ticket;
 use throughline_nodes::{Message, Reply, names};
 
 use super::{derived_id, message};

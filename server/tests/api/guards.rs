@@ -51,9 +51,9 @@ async fn an_address_beyond_loopback_needs_a_key() {
 
 #[tokio::test]
 async fn the_router_can_be_nested_and_then_must_know_its_peer() {
-    let service = server().start().await.unwrap();
-    let application =
-        axum::Router::new().route("/", axum::routing::get(async || "1")).nest("/agents", service.router());
+    // The router alone keeps the worker going.
+    let router = server().start().await.unwrap().router();
+    let application = axum::Router::new().route("/", axum::routing::get(async || "1")).nest("/agents", router);
     let (blind, aware) =
         (TcpListener::bind("127.0.0.1:0").await.unwrap(), TcpListener::bind("127.0.0.1:0").await.unwrap());
     let (blind_api, api) = (Api::at(&blind), Api::at(&aware));
@@ -67,8 +67,9 @@ async fn the_router_can_be_nested_and_then_must_know_its_peer() {
 
 #[tokio::test]
 async fn an_owner_reaches_only_their_own() {
-    let hook = async |request: axum::http::request::Parts| {
-        let name = request.headers.get("x-user").ok_or_else(|| ApiError::unauthorized("who?"))?;
+    let header = String::from("x-user");
+    let hook = async move |request: axum::http::request::Parts| {
+        let name = request.headers.get(&header).ok_or_else(|| ApiError::unauthorized("who?"))?;
         Ok(Caller::user(name.to_str().unwrap()))
     };
     let api = Api::serving(server().api_key("root").auth(hook)).await;

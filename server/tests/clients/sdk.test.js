@@ -128,6 +128,17 @@ test("a cron and a batch", async () => {
   assert.equal((await client.crons.search({ threadId }))[0].cron_id, cron.cron_id);
   await client.crons.delete(cron.cron_id);
 
-  const [run] = await client.runs.createBatch([{ assistantId: "jobs", input: { label: "b" } }]);
-  assert.deepEqual((await all(client.runs.joinStream(null, run.run_id))).at(-1).data.log, ["b:0"]);
+  const [run] = await client.runs.createBatch([{ assistantId: "jobs", input: { label: "b" }, afterSeconds: 0 }]);
+  const rejoined = client.runs.joinStream(null, run.run_id, { checkpointId: "shown", lastEventId: "-1" });
+  assert.deepEqual((await all(rejoined)).at(-1).data.log, ["b:0"]);
+});
+
+test("a run's location gives back its thread's id", async () => {
+  const [id, told] = [`ann@example.com:${crypto.randomUUID()}`, /** @type {unknown[]} */ ([])];
+  await client.runs.wait(id, "jobs", {
+    input: {},
+    ifNotExists: "create",
+    onRunCreated: (it) => told.push(it.thread_id),
+  });
+  assert.deepEqual(told, [id]);
 });

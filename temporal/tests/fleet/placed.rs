@@ -8,7 +8,8 @@ use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt};
 use throughline::checkpoint::Postgres;
 use throughline::prelude::*;
-use throughline::{Notice, Observer, Payload, Usage, WorkerHandle};
+use throughline::service::{Notice, Observer, Payload};
+use throughline::{Usage, WorkerHandle};
 use tokio::sync::Barrier;
 
 use crate::stage::{Job, Stage, logs, reaches, until};

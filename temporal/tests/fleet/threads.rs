@@ -135,7 +135,13 @@ pub(crate) async fn a_shutdown_hands_runs_over(stage: Stage) -> Result<()> {
     let graph = |name: &'static str| {
         let door = door.clone();
         StateGraph::<Job>::new("relay")
-            .add_node("first", async move || (door.wait().await, door.wait().await, logs(name)).2)
+            .add_node("first", async move || {
+                door.wait().await;
+                door.wait().await;
+                // A run hears of a shutdown when it next waits.
+                tokio::task::yield_now().await;
+                logs(name)
+            })
             .add_node("second", async move || logs(name))
             .add_node("far", async move || logs(name))
             .add_sequence([START, "first", "second", "far"])

@@ -12,7 +12,7 @@ use crate::json::Json;
 use crate::log::{Document, Image, Page, Path, Record, Writes};
 use crate::run::task::Ending;
 use crate::state::codec;
-use crate::storage::{Entry, Fence};
+use crate::storage::Fence;
 use crate::{Cause, Command, Error, ErrorKind, Name, Overrun, Rejection, State, Storage, Target, Timeout, Usage};
 
 /// Keyed by the owner's exchange, the runner and the report's number.
@@ -234,7 +234,7 @@ pub(super) async fn put(storage: &Storage, space: &str, key: &str, message: &imp
 }
 
 pub(super) fn page(storage: &Storage, key: &str, body: Vec<u8>) -> Result<Page, Error> {
-    Page::open(Entry { sequence: 0, body }, key, &storage.cipher)
+    Page::open_message(body, key, &storage.cipher)
 }
 
 pub(super) fn read<T: DeserializeOwned>(storage: &Storage, key: &str, body: Vec<u8>) -> Result<T, Error> {

@@ -180,6 +180,7 @@ impl<'a> Placed<'a> {
                 incarnation: image.incarnation,
                 numbered: image.numbered,
                 approvals: image.approvals.clone(),
+                metadata: image.metadata.clone(),
                 meter: image.meter.clone(),
                 memos: memos.collect(),
                 children: children.collect(),

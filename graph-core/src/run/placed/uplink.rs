@@ -11,9 +11,10 @@ use super::message::{self, ANSWERS, Answer, Brief, Ended, Piece, REPORTS, Reply,
 use crate::error::error;
 use crate::json::Json;
 use crate::log::{Document, Page};
+use crate::service::{Notice, Observer, Payload, Sent};
 use crate::storage::heartbeat::Alerts;
 use crate::storage::{Append, Entry, Fence};
-use crate::{Error, Name, Notice, Observer, Payload, Sent, Storage, Usage};
+use crate::{Error, Name, Storage, Usage};
 
 /// How often what a task streams is sent on, and how much can wait for that.
 const TICK: Duration = Duration::from_millis(200);
