@@ -54,6 +54,15 @@ impl Database {
         }
     }
 
+    /// Reads one of Postgres's counters. A connection reports to them as it ends, so this waits until all have.
+    pub(crate) async fn statistic(&self, sql: &'static str) -> i64 {
+        let pool = sqlx::postgres::PgPoolOptions::new().max_connections(1).connect(&self.location()).await.unwrap();
+        let number = async |sql: &'static str| sqlx::query_scalar::<_, i64>(sql).fetch_one(&pool).await.unwrap();
+        let clients = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND backend_type = 'client backend'";
+        eventually(async || number(clients).await == 1).await;
+        number(sql).await
+    }
+
     /// Runs SQL behind the engine's back.
     pub(crate) async fn execute(&self, sql: &str) {
         let (location, sql) = (self.location(), AssertSqlSafe(sql));

@@ -6,7 +6,7 @@ use throughline::Keyring;
 use throughline::prelude::*;
 use throughline::storage::{ROW_KEY_BYTES, RowWrite};
 
-use crate::harness::{Database, Fault, Probe, eventually, fails, on_stores};
+use crate::harness::{Database, Fault, Probe, fails, on_stores};
 
 on_stores!([memory, sqlite, postgres]:
     a_scan_keeps_to_its_prefix_and_space,
@@ -145,16 +145,9 @@ async fn postgres_reads_only_the_rows_asked_for_while_its_statistics_are_stale()
         assert_eq!(storage.checkpointer().get("new", &["a", "b"]).await.unwrap(), []);
         storage.close().await;
 
-        // A connection reports what it read as it ends.
-        let pool = sqlx::pool::PoolOptions::<sqlx::Postgres>::new()
-            .max_connections(1)
-            .connect(&database.location())
-            .await
-            .unwrap();
-        let number = async |sql: &'static str| sqlx::query_scalar::<_, i64>(sql).fetch_one(&pool).await.unwrap();
-        let clients = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND backend_type = 'client backend'";
-        eventually(async || number(clients).await == 1).await;
-        let read = number("SELECT idx_tup_read FROM pg_stat_user_indexes WHERE relname = 'throughline_keyed'").await;
+        let read = database
+            .statistic("SELECT idx_tup_read FROM pg_stat_user_indexes WHERE relname = 'throughline_keyed'")
+            .await;
         assert!((256..300).contains(&read), "{read} rows were read");
     }
 }

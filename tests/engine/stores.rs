@@ -217,3 +217,42 @@ async fn an_abandoned_load_lets_go_of_its_snapshot_on_sqlite() {
     let (busy, ..): (i64, i64, i64) = fold.await.unwrap();
     assert_eq!(busy, 0);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_long_queue_of_commits_moves_though_nobody_polls_its_front() {
+    use futures_util::FutureExt;
+    let database = Database::sqlite();
+    let graph = chain(&["a"]).compile().unwrap().with_checkpointer(database.open().await);
+    let start = |id: usize| graph.thread(id.to_string()).invoke(Job::default()).into_future();
+    let mut idle: Vec<_> = (0..300).map(start).collect();
+    idle.iter_mut().for_each(|run| _ = tokio::task::unconstrained(run).now_or_never());
+    timeout(Duration::from_secs(60), start(300)).await.expect("it waits for the others").done();
+    for outcome in futures_util::future::join_all((301..1_000).map(start)).await {
+        assert_eq!(outcome.done().log, ["a"]);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Postgres: run scripts/test"]
+async fn postgres_stops_reading_every_thread_once_there_are_many() {
+    let database = Database::postgres().await;
+    let storage = database.open().await;
+    database.execute("ALTER TABLE throughline_threads SET (autovacuum_enabled = off)").await;
+    let graph =
+        chain(&["a"]).add_conditional_edges("a", ["a", END], |job| if job.log.len() % 126 == 0 { END } else { "a" });
+    let graph = graph.compile().unwrap().with_checkpointer(storage.clone());
+    let run = || {
+        let runs = (0..64).map(|id| graph.thread(id.to_string()).invoke(Job::update()).into_future());
+        futures_util::future::try_join_all(runs)
+    };
+    run().await.unwrap();
+    let fill =
+        "INSERT INTO throughline_threads (head, base, fence, created_at, updated_at, id, graph, status, metadata)
+                SELECT 1, 1, 1, 0, 0, md5(n::text), 'other', 'done', '{}' FROM generate_series(1, 20000) n";
+    database.execute(fill).await;
+    run().await.unwrap();
+    storage.close().await;
+    let read =
+        database.statistic("SELECT seq_tup_read FROM pg_stat_user_tables WHERE relname = 'throughline_threads'").await;
+    assert!(read < 50 * 20_000, "{read} rows were read");
+}

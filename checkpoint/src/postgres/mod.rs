@@ -227,6 +227,10 @@ impl Dialect for sqlx::Postgres {
         append::warm(connection, tables).await
     }
 
+    async fn forget_plans(connection: &mut PgConnection) -> sqlx::Result<()> {
+        connection.clear_cached_statements().await
+    }
+
     async fn renew(
         connection: &mut PgConnection,
         Tables { threads, .. }: &Tables,

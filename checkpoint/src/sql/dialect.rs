@@ -81,6 +81,11 @@ pub trait Dialect: Database {
     /// Readies the usual statements of `write` on a connection, and changes nothing.
     fn warm(connection: &mut Self::Connection, tables: &Tables) -> impl Future<Output = sqlx::Result<()>> + Send;
 
+    /// Has each statement planned afresh when it next runs, if plans depend on the size of a table.
+    fn forget_plans(_: &mut Self::Connection) -> impl Future<Output = sqlx::Result<()>> + Send {
+        async { Ok(()) }
+    }
+
     /// Extends leases, and returns each fence that still holds its thread, with how much mail that has, or with
     /// `None` if its row was locked and so not renewed.
     fn renew(

@@ -1,10 +1,12 @@
 //! Requests that arrive while a statement is under way share the next one, and a lone request waits for nothing.
 //!
 //! There is no task that serves them. Whoever waits polls the statement in flight, which saves two thread switches a
-//! request and means that no caller depends on another's future being polled.
+//! request and means that no caller depends on another's future being polled. Those far back in a long queue sleep
+//! until they are near its front, or each statement would wake them all.
 
 use std::collections::VecDeque;
 use std::mem;
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
@@ -14,6 +16,8 @@ use tokio::sync::oneshot;
 
 const MAX_REQUESTS: usize = 64;
 const MAX_BYTES: usize = 8 << 20;
+/// A queue that has not moved for this long may have nobody at its front who is being polled.
+const STALL: Duration = Duration::from_millis(250);
 
 type Flight = Shared<BoxFuture<'static, ()>>;
 
@@ -21,15 +25,24 @@ type Flight = Shared<BoxFuture<'static, ()>>;
 pub(super) struct Group<T, R>(Mutex<Queue<T, R>>);
 
 struct Queue<T, R> {
-    waiting: VecDeque<(T, usize, oneshot::Sender<R>)>,
+    waiting: VecDeque<Waiter<T, R>>,
     flight: Option<Flight>,
     /// How many requests the last flight had.
     served: usize,
+    launched: u64,
+}
+
+struct Waiter<T, R> {
+    request: T,
+    bytes: usize,
+    reply: oneshot::Sender<R>,
+    /// Dropping it wakes a caller that sleeps.
+    alarm: Option<oneshot::Sender<()>>,
 }
 
 impl<T, R: Send + 'static> Group<T, R> {
     pub(super) fn new() -> Self {
-        Self(Mutex::new(Queue { waiting: VecDeque::new(), flight: None, served: 0 }))
+        Self(Mutex::new(Queue { waiting: VecDeque::new(), flight: None, served: 0, launched: 0 }))
     }
 
     pub(super) fn is_idle(&self) -> bool {
@@ -42,7 +55,15 @@ impl<T, R: Send + 'static> Group<T, R> {
         F: Future<Output = Vec<R>> + Send + 'static,
     {
         let (reply, mut outcome) = oneshot::channel();
-        self.0.lock().waiting.push_back((request, bytes, reply));
+        let called = {
+            let mut queue = self.0.lock();
+            let (alarm, called) = (queue.waiting.len() >= 2 * MAX_REQUESTS).then(oneshot::channel).unzip();
+            queue.waiting.push_back(Waiter { request, bytes, reply, alarm });
+            called
+        };
+        if let Some(called) = called {
+            Box::pin(self.sleep_until(called)).await;
+        }
         let mut may_yield = true;
         loop {
             let flight = {
@@ -66,6 +87,15 @@ impl<T, R: Send + 'static> Group<T, R> {
             }
         }
     }
+
+    async fn sleep_until(&self, mut called: oneshot::Receiver<()>) {
+        loop {
+            let launched = self.0.lock().launched;
+            if tokio::time::timeout(STALL, &mut called).await.is_ok() || self.0.lock().launched == launched {
+                return;
+            }
+        }
+    }
 }
 
 impl<T, R: Send + 'static> Queue<T, R> {
@@ -73,7 +103,7 @@ impl<T, R: Send + 'static> Queue<T, R> {
         let (mut batch, mut replies, mut total) = (Vec::new(), Vec::new(), 0);
         while batch.len() < MAX_REQUESTS
             && total < MAX_BYTES
-            && let Some((request, bytes, reply)) = self.waiting.pop_front()
+            && let Some(Waiter { request, bytes, reply, .. }) = self.waiting.pop_front()
         {
             // An append that its caller gave up must not land at some later time.
             if !reply.is_closed() {
@@ -82,7 +112,8 @@ impl<T, R: Send + 'static> Queue<T, R> {
                 replies.push(reply);
             }
         }
-        self.served = batch.len();
+        self.waiting.iter_mut().take(MAX_REQUESTS).for_each(|next| next.alarm = None);
+        (self.served, self.launched) = (batch.len(), self.launched + 1);
         let flight = serve(batch).map(|outcomes| {
             replies.into_iter().zip(outcomes).for_each(|(reply, outcome)| _ = reply.send(outcome));
         });

@@ -134,7 +134,9 @@ where
         }
         // It may be a repeat of an append whose reply was lost.
         let statement = query_as(self.statements.writer_of.clone()).bind(append.thread.to_string());
-        let writer = self.reader.fetch::<(i64,)>(statement.bind(append.head().sequence.cast_signed())).await?;
+        // Boxed, so that an append which waits for its commit keeps no room for this.
+        let writer =
+            Box::pin(self.reader.fetch::<(i64,)>(statement.bind(append.head().sequence.cast_signed()))).await?;
         if writer == [(append.fence.0,)] { Ok(()) } else { Err(StoreError::Refused) }
     }
 

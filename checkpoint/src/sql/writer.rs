@@ -1,6 +1,7 @@
 //! The two connections that a store keeps for itself, and what it does on them.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use sqlx::Pool;
@@ -12,6 +13,10 @@ use super::dialect::{Dialect, bounded, classify, is_transient};
 use super::statements::Tables;
 use super::work::Batched;
 
+/// Postgres keeps a plan until it next analyses the table, and one that was made for a few threads reads them all. So
+/// that a burst of new threads does not take quadratic time, statements are planned afresh after this many writes.
+const REPLAN_AFTER: usize = 8_192;
+
 pub(super) struct Writer<DB: Dialect> {
     pub(super) pool: Pool<DB>,
     pub(super) tables: Tables,
@@ -20,11 +25,19 @@ pub(super) struct Writer<DB: Dialect> {
     pub(super) uncached: bool,
     appends: Slot<DB>,
     renewals: Slot<DB>,
+    writes: AtomicUsize,
 }
 
 impl<DB: Dialect> Writer<DB> {
     pub(super) fn new(pool: Pool<DB>, tables: Tables, connection: DB::Connection, uncached: bool) -> Self {
-        Self { pool, tables, uncached, appends: Slot::new(Some(connection)), renewals: Slot::new(None) }
+        Self {
+            pool,
+            tables,
+            uncached,
+            appends: Slot::new(Some(connection)),
+            renewals: Slot::new(None),
+            writes: AtomicUsize::new(0),
+        }
     }
 
     /// Commits a batch. If it fails as a whole, its halves are tried, so that one thread's trouble stays its own.
@@ -52,6 +65,9 @@ impl<DB: Dialect> Writer<DB> {
     async fn write<T: Batched>(&self, batch: &[T]) -> sqlx::Result<Vec<bool>> {
         let mut connection = self.appends.take_or(|| DB::writer(&self.pool)).await?;
         let written = async {
+            if self.writes.fetch_add(batch.len(), Ordering::Relaxed) % REPLAN_AFTER + batch.len() >= REPLAN_AFTER {
+                Box::pin(DB::forget_plans(&mut connection)).await?;
+            }
             let mut session = Session::<DB>::on(&mut connection, self.uncached).await?;
             let applied = T::write::<DB>(session.connection(), &self.tables, batch).await?;
             session.end().await.map(|()| applied)
