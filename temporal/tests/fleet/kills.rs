@@ -1,6 +1,6 @@
 //! Three worker processes and a thousand threads, while workers are killed and Temporal restarts.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::time::Duration;
 
@@ -96,6 +96,7 @@ pub(crate) async fn a_thousand_threads_outlive_their_workers_and_temporal(stage:
         *approvals.borrow_mut().entry(id).or_default() += u32::from(was_first(one)?) + u32::from(was_first(other)?);
         Ok(())
     };
+    let parked = Cell::new(0);
     let people = async {
         let mut started = 0;
         while done().await? < THREADS {
@@ -107,8 +108,12 @@ pub(crate) async fn a_thousand_threads_outlive_their_workers_and_temporal(stage:
             let paused = storage.threads(&Query::new().status(Status::Paused).limit(1_000)).await?;
             stream::iter(paused).map(|info| decide(info.id)).buffer_unordered(8).try_collect::<()>().await?;
             let failed = storage.threads(&Query::new().status(Status::Failed)).await?;
-            if let Some(info) = failed.first() {
-                return Err(format!("{:?}", storage.thread(&info.id).inspect().await?.error).into());
+            for info in failed {
+                let error = storage.thread(&info.id).inspect().await?.error;
+                // A thread that four kills in a row have hit looks as if it caused them, so a person retries it.
+                assert!(error.as_ref().is_some_and(|it| it.contains("workers have parked it")), "{error:?}");
+                graph.thread(&info.id).retry().detach().on(&front).await?;
+                parked.set(parked.get() + 1);
             }
             tokio::time::sleep(Duration::from_millis(200)).await;
         }
@@ -155,7 +160,8 @@ pub(crate) async fn a_thousand_threads_outlive_their_workers_and_temporal(stage:
         }
     }
     assert!(latest.is_empty(), "{latest:?}");
-    println!("{cut_short} runs of tasks were cut short");
+    assert!(parked.get() <= 20, "{} threads were parked", parked.get());
+    println!("{cut_short} runs of tasks were cut short, and {} threads parked", parked.get());
     Ok(())
 }
 
