@@ -16,6 +16,7 @@ pub(super) enum Work {
 
 /// One call of `Table::write`.
 pub struct RowWrites {
+    #[cfg_attr(not(feature = "sqlite"), expect(dead_code))]
     pub(crate) space: String,
     pub(crate) writes: Vec<(String, RowWrite)>,
 }
