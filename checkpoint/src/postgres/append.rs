@@ -5,24 +5,9 @@ use std::collections::HashSet;
 use sqlx::{PgConnection, SqlStr, query_as};
 use throughline_core::storage::Append;
 
-use crate::sql::dialect::{Columns, Dialect, Locks, Parts};
+use crate::sql::batch::{COLUMNS, Columns, Parts, column_names, for_each_column};
+use crate::sql::dialect::{Dialect, Locks};
 use crate::sql::statements::{Tables, held};
-
-const COLUMNS: [(&str, &str); 13] = [
-    ("thread", "text"),
-    ("graph", "text"),
-    ("sequence", "int8"),
-    ("after_fence", "int8"),
-    ("fence", "int8"),
-    ("snapshot", "bool"),
-    ("status", "text"),
-    ("lease", "int8"),
-    ("wake_at", "int8"),
-    ("metadata", "text"),
-    ("consume", "int8"),
-    ("shape", "bytea"),
-    ("body", "bytea"),
-];
 
 pub(super) async fn write(
     connection: &mut PgConnection,
@@ -52,28 +37,14 @@ pub(super) async fn warm(connection: &mut PgConnection, tables: &Tables) -> sqlx
 async fn run(connection: &mut PgConnection, statement: SqlStr, rows: &[Columns<'_>]) -> sqlx::Result<Vec<(i64, i64)>> {
     let mut statement = query_as(statement);
     macro_rules! bind {
-        ($($column:ident),+) => {$(
+        ($($column:ident)+) => {$(
             statement = match rows {
                 [row] => statement.bind(&row.$column),
                 rows => statement.bind(rows.iter().map(|row| &row.$column).collect::<Vec<_>>()),
             };
         )+};
     }
-    bind!(
-        thread,
-        graph,
-        sequence,
-        after_fence,
-        fence,
-        snapshot,
-        status,
-        lease,
-        wake_at,
-        metadata,
-        consume,
-        shape,
-        body
-    );
+    for_each_column!(bind);
     statement.fetch_all(connection).await
 }
 
@@ -95,8 +66,7 @@ fn text(Tables { threads, log, inbox, keyed, .. }: &Tables, parts: Parts, lone: 
     if !lone {
         // The subqueries hide the arrays' lengths, or the planner would plan each batch afresh.
         let arrays: Vec<_> = (1..).zip(COLUMNS).map(|(n, (_, ty))| format!("(SELECT ${n}::{ty}[])")).collect();
-        let names = COLUMNS.map(|(name, _)| name).join(", ");
-        steps.push(format!("a ({names}) AS (SELECT * FROM unnest({}))", arrays.join(", ")));
+        steps.push(format!("a ({}) AS (SELECT * FROM unnest({}))", column_names(), arrays.join(", ")));
     }
     let entry = format!(
         "{sequence} AS sequence, {fence} AS fence, {snapshot} AS snapshot, {body} AS body, {consume} AS consume,

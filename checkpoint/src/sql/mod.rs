@@ -1,5 +1,6 @@
 //! A checkpointer over any sqlx database that has a dialect.
 
+pub(crate) mod batch;
 mod connection;
 pub(crate) mod dialect;
 mod group;

@@ -7,7 +7,8 @@ use parking_lot::Mutex;
 use sqlx::{AssertSqlSafe, SqlSafeStr, SqlStr};
 use throughline_core::{Query, Status};
 
-use super::dialect::{Dialect, Locks, Parts, pairs};
+use super::batch::{Parts, pairs};
+use super::dialect::{Dialect, Locks};
 
 /// How many entries one statement of a rewrite can put. A few sizes keep the statements few, and prepared.
 pub(super) const PUT_SIZES: [usize; 3] = [32, 6, 1];

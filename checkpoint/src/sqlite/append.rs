@@ -3,7 +3,8 @@
 use sqlx::{Executor, SqlStr, SqliteConnection, query};
 use throughline_core::storage::Append;
 
-use crate::sql::dialect::{Columns, Dialect, Locks, Parts};
+use crate::sql::batch::{COLUMNS, Columns, Parts, column_names, for_each_column};
+use crate::sql::dialect::{Dialect, Locks};
 use crate::sql::statements::{Tables, held};
 
 /// The code of `RAISE(ABORT)` in a trigger.
@@ -19,9 +20,10 @@ pub(super) async fn write(
     let parts = if Parts::of(batch) == Parts::MOVES { Parts::MOVES } else { ALL };
     let mut statement = query(statement(tables, parts, batch.len()));
     for row in batch.iter().map(Columns::from) {
-        statement = statement.bind(row.thread).bind(row.graph).bind(row.sequence).bind(row.after_fence);
-        statement = statement.bind(row.fence).bind(row.snapshot).bind(row.status).bind(row.lease);
-        statement = statement.bind(row.wake_at).bind(row.metadata).bind(row.consume).bind(row.shape).bind(row.body);
+        macro_rules! bind {
+            ($($column:ident)+) => { statement = statement$(.bind(row.$column))+ };
+        }
+        for_each_column!(bind);
     }
     applied(statement.execute(connection).await, batch.len())
 }
@@ -45,7 +47,8 @@ pub(super) async fn warm(connection: &mut SqliteConnection, tables: &Tables) -> 
 }
 
 fn statement(tables: &Tables, parts: Parts, rows: usize) -> SqlStr {
-    let text = || format!("INSERT INTO {} VALUES {}", name(parts), vec!["(?,?,?,?,?,?,?,?,?,?,?,?,?)"; rows].join(","));
+    let row = || format!("({})", ["?"; COLUMNS.len()].join(","));
+    let text = || format!("INSERT INTO {} VALUES {}", name(parts), vec![row(); rows].join(","));
     tables.append((parts, rows, Locks::Await), text)
 }
 
@@ -84,10 +87,9 @@ fn view(parts: Parts) -> String {
     );
     let [create, consume, shape] = [(parts.creates, create), (parts.consumes, consume), (parts.shapes, shape)]
         .map(|(wanted, part)| if wanted { part } else { String::new() });
+    let (columns, blanks) = (column_names(), ["NULL"; COLUMNS.len()].join(", "));
     format!(
-        "CREATE TEMP VIEW IF NOT EXISTS {name}
-             (thread, graph, sequence, after_fence, fence, snapshot, status, lease, wake_at, metadata, consume, shape, body)
-             AS SELECT 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13;
+        "CREATE TEMP VIEW IF NOT EXISTS {name} ({columns}) AS SELECT {blanks};
          CREATE TEMP TRIGGER IF NOT EXISTS {name} INSTEAD OF INSERT ON {name} BEGIN
              {create}
              UPDATE throughline_threads
