@@ -5,7 +5,10 @@ use std::time::Duration;
 use throughline::Keyring;
 use throughline::prelude::*;
 
-use crate::harness::{Compile, Database, Expect, Job, JobUpdate, chain, fails, mark, nest, on_stores, single};
+use crate::harness::{
+    Compile, Database, Expect, Fault, Job, JobUpdate, Probe, chain, eventually, fails, mark, nest, on_stores, single,
+    until_due,
+};
 
 const GO: Signal<String> = Signal::new("go");
 const DAY: Duration = Duration::from_hours(24);
@@ -37,6 +40,7 @@ on_stores!(
     only_idle_finished_threads_expire,
     an_export_moves_a_thread_whole,
     encrypted_threads_hold_no_clear_text_and_keys_rotate,
+    messages_that_wait_outlive_their_key,
 );
 
 async fn a_pruned_thread_keeps_its_state_its_pause_and_its_ids(database: Database) {
@@ -193,4 +197,45 @@ async fn encrypted_threads_hold_no_clear_text_and_keys_rotate(database: Database
     plain.checkpointer().rewrite("copy", &swap).await.unwrap();
     let copy = long(20).compile().unwrap().with_checkpointer(with(Keyring::new(2, &[2; 32]))).thread("copy");
     fails(copy.history().await, ErrorKind::Encrypted, &["altered"]);
+}
+
+async fn messages_that_wait_outlive_their_key(database: Database) {
+    const NEWS: Topic<String> = Topic::new("news");
+    let plain = database.open().await;
+    let [old, both, new] =
+        [Keyring::new(1, &[1; 32]), Keyring::new(2, &[2; 32]).with(1, &[1; 32]), Keyring::new(2, &[2; 32])]
+            .map(|keys| plain.clone().with_encryption(keys));
+    let reader = |storage: &Storage| {
+        let graph = StateGraph::<Job>::new("reader").add_node("only", mark).add_edge(START, "only");
+        let graph = graph.subscribe(&NEWS, |news| Job::update().note(news));
+        graph.compile().unwrap().with_checkpointer(storage.clone())
+    };
+    Worker::new().graph(&reader(&old)).start().await.unwrap().shutdown().await;
+    let started = old.publish(&NEWS, "published".into()).await.unwrap().started;
+    let thread = long(1).on(old);
+    thread.invoke(Job::update()).await.paused();
+    thread.signal(&GO, "signalled".into()).await.unwrap();
+
+    both.reencrypt().await.unwrap();
+    assert_eq!(finish(&long(1).on(new.clone())).await.log, ["signalled"]);
+    let worker = Worker::new().graph(&reader(&new)).start().await.unwrap();
+    let read = reader(&new).thread(&started[0]);
+    eventually(async || read.status().await.ok() == Some(Status::Done)).await;
+    assert_eq!(read.state().await.unwrap().values.note, "published");
+    worker.shutdown().await;
+}
+
+#[tokio::test]
+async fn a_rotation_is_unfinished_while_a_crashed_run_has_a_message_under_the_old_key() {
+    let (store, old) = (Memory::new(), Keyring::new(1, &[1; 32]));
+    let dying = Storage::from(Probe::new(store.clone(), Fault::DiesAfterAppends(1))).with_encryption(old.clone());
+    chain(&["a", "b"]).on(dying).invoke(Job::update()).await.unwrap_err();
+    let storage = Storage::from(store).with_encryption(old.clone());
+    storage.thread("t").signal(&GO, "late".into()).await.unwrap();
+
+    let storage = storage.with_encryption(old.with(2, &[2; 32]));
+    fails(storage.reencrypt().await, ErrorKind::Encrypted, &["key 1", "waits for its run"]);
+    until_due(&storage).await;
+    chain(&["a", "b"]).on(storage.clone()).recover().await.done();
+    storage.reencrypt().await.unwrap();
 }

@@ -12,7 +12,7 @@ use super::flight::Flight;
 use super::placed::{Exchange, Placing, Uplink};
 use crate::error::{error, guard};
 use crate::log::{Book, End, Image, Path, Record};
-use crate::storage::heartbeat::Alerts;
+use crate::storage::Alerts;
 use crate::storage::{Append, Commit, Fence, Head, StoreError, Then};
 use crate::{Error, ErrorKind, Name, Storage, Timestamp};
 

@@ -15,8 +15,9 @@ use crate::events::{Happening, Sink};
 use crate::graph::plan::Plan;
 use crate::log::{Awaited, Book, Cancel, Demand, End, Frame, Image, Path, Record};
 use crate::machine::Machine;
+use crate::storage::Alerts;
 use crate::storage::Head;
-use crate::storage::heartbeat::{Alerts, Lease};
+use crate::storage::heartbeat::Lease;
 use crate::{Error, Input, Outcome, State, Timestamp};
 
 pub(crate) struct Owner<S: State> {

@@ -12,7 +12,7 @@ use crate::ctx::Scope;
 use crate::error::error;
 use crate::events::{Happening, Sink};
 use crate::log::{Book, Path, Record};
-use crate::storage::heartbeat::Alerts;
+use crate::storage::Alerts;
 use crate::{Error, Event, Name};
 
 /// Shared by every graph and task of one run.

@@ -1,11 +1,13 @@
 //! Where threads and [`Rows`] are kept. The [`Checkpointer`] trait and its types are for those who write a new store.
 
+mod alerts;
 mod checkpointer;
 mod cipher;
 pub(crate) mod heartbeat;
 mod memory;
 mod query;
 mod rows;
+mod sealed;
 mod space;
 mod table;
 pub(crate) mod topics;
@@ -15,6 +17,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use crate::ctx::Commit;
+pub(crate) use alerts::Alerts;
 use backon::{BackoffBuilder, ExponentialBuilder};
 pub use checkpointer::{
     Append, Checkpointer, Entry, Fence, Head, Letter, Loaded, Posted, Renewal, Rewrite, StoreError, Then,

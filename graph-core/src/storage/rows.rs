@@ -5,17 +5,16 @@ use std::marker::PhantomData;
 
 use serde::Serialize;
 
-use super::space::{Cursor, PAGE, Space};
+use super::space::{Cursor, Space};
 use super::{Fence, RowWrite, Storage};
 use crate::error::error;
 use crate::json::Json;
 use crate::limits::check_name;
 use crate::log::Page;
-use crate::log::page::key_of;
 use crate::{Error, Storable};
 
 /// Keeps applications' spaces apart from the engine's own.
-const SPACES: &str = "rows/";
+pub(super) const SPACES: &str = "rows/";
 
 /// The longest key of a row. With its space's name, it fits an entry of a Postgres index.
 pub const ROW_KEY_BYTES: usize = 2048;
@@ -43,31 +42,6 @@ impl Storage {
     /// The rows of the space `name`, which has 1 to 512 bytes and no NUL. Names that start with `throughline` are taken.
     pub fn rows<T: Storable>(&self, name: &str) -> Rows<T> {
         Rows { space: self.space(format!("{SPACES}{name}")), values: PhantomData }
-    }
-
-    /// If some rows cannot be read, the rest are still done, and the first error returned.
-    pub(crate) async fn reencrypt_rows(&self) -> Result<(), Error> {
-        let (mut last, mut outcome) = (SPACES.to_owned(), Ok(()));
-        let is_old = |sealed: &[u8]| key_of(sealed) != self.cipher.current_key();
-        while let Some(name) = self.call(|store| store.next_space(&last)).await?.filter(|it| it.starts_with(SPACES)) {
-            let space = self.space(name.as_str());
-            let mut cursor = space.cursor("");
-            while let page = cursor.page(PAGE).await?
-                && !page.is_empty()
-            {
-                let keys: Vec<_> = page.iter().filter(|row| is_old(&row.1)).map(|row| row.0.as_str()).collect();
-                let renew = |key: &str, found: Option<Vec<u8>>| {
-                    let Some(old) = found.filter(|old| is_old(old)) else { return Ok((None, Ok(()))) };
-                    Ok(match space.open(key, old.clone()).and_then(|page| space.seal(key, page)) {
-                        Ok(new) => (Some(RowWrite::Swap { old, new: Some(new) }), Ok(())),
-                        Err(error) => (None, Err(error)),
-                    })
-                };
-                outcome = space.swap(&keys, renew).await?.into_iter().fold(outcome, Result::and);
-            }
-            last = name;
-        }
-        outcome
     }
 }
 
@@ -182,26 +156,6 @@ impl<T: Storable> Rows<T> {
     fn decode(&self, key: &str, json: &Json) -> Result<T, Error> {
         let misfit = |cause| error!(Mismatch, "{} does not fit its type", self.space.describe(key)).caused_by(cause);
         json.decode().map_err(misfit)
-    }
-}
-
-impl Space {
-    /// Encrypted bytes open under no other key or space, and in no thread, since a thread's id has no NUL.
-    fn owner(&self, key: &str) -> String {
-        format!("{}\0{key}", self.name)
-    }
-
-    fn seal(&self, key: &str, page: Page) -> Result<Vec<u8>, Error> {
-        Ok(page.seal(&self.owner(key), &self.storage.cipher)?.body)
-    }
-
-    fn open(&self, key: &str, body: Vec<u8>) -> Result<Page, Error> {
-        Page::open_message(body, &self.owner(key), &self.storage.cipher)
-            .map_err(|cause| cause.about(self.describe(key)))
-    }
-
-    fn describe(&self, key: &str) -> String {
-        format!("row `{}` of `{}`", key.escape_debug(), self.name[SPACES.len()..].escape_debug())
     }
 }
 

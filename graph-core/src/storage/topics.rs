@@ -14,6 +14,7 @@ use crate::{Error, Name, PauseId, Storable, Topic};
 
 /// The topics of each graph, under the graph's name. They are not sealed, so that a publisher needs no keyring.
 const SUBSCRIPTIONS: &str = "subscriptions";
+pub(super) const STARTS: &str = "starts/";
 
 /// Keys are a thread's id, a newline and the id of one of its waits. Each is used once, so whoever posts to a wait can
 /// delete its key without a race.
@@ -27,7 +28,7 @@ fn registrations(thread: &str, waits: Vec<(String, PauseId)>) -> Vec<(String, St
 
 /// Messages that are yet to start a run of `graph`, under the ids of the threads to be.
 pub(crate) fn starts(graph: &str) -> String {
-    format!("starts/{graph}")
+    format!("{STARTS}{graph}")
 }
 
 #[derive(Serialize, Deserialize)]
@@ -85,7 +86,8 @@ impl Publish {
             if serde_json::from_slice::<Vec<Name>>(&topics).is_ok_and(|topics| topics.contains(&topic)) {
                 let id = Uuid::new_v5(&Uuid::nil(), [&graph, topic.as_str(), &key].join("\0").as_bytes()).to_string();
                 let delivery = Page::holding(&Delivery { topic: topic.clone(), message: message.clone() });
-                storage.space(starts(&graph)).put(&id, delivery.seal(&id, &storage.cipher)?.body).await?;
+                let space = storage.space(starts(&graph));
+                space.put(&id, space.seal(&id, delivery)?).await?;
                 published.started.push(id);
             }
         }

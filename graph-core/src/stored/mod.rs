@@ -8,6 +8,7 @@ mod fork;
 mod history;
 mod open;
 mod retention;
+mod rotation;
 mod shapes;
 mod signal;
 mod timeline;
@@ -130,7 +131,7 @@ impl StoredThread {
         self.named(async {
             let mut opened = self.open_with_mail().await?;
             check_metadata(&opened.book.image().metadata, &metadata)?;
-            if !opened.held && opened.book.image().end.is_some() {
+            if opened.is_at_rest() {
                 opened.book.write(Record::Metadata(metadata.clone()))?;
                 match self.let_go(opened, Ok(Halt::Waiting)).await {
                     Err(error) if error.kind() == ErrorKind::Busy => {}

@@ -30,6 +30,11 @@ impl Opened {
         if self.held { Err(busy()) } else { Ok(self) }
     }
 
+    /// Whether its last run let go of it, and so neither is under way nor has crashed.
+    pub(super) fn is_at_rest(&self) -> bool {
+        !self.held && self.book.image().end.is_some()
+    }
+
     /// Takes mail on a thread that has no owner to act on it.
     pub(super) fn take_idle(
         &mut self,

@@ -1,9 +1,8 @@
-//! Keeping a store small, and its keys current. All of it is safe beside live runs.
+//! Keeping a store small. All of it is safe beside live runs.
 
 use std::time::Duration;
 
 use super::{StoredThread, unknown};
-use crate::log::page::key_of;
 use crate::log::{Page, replay};
 use crate::storage::{Loaded, Rewrite};
 use crate::{Error, ErrorKind, Query, Status, Storage, ThreadInfo, Timestamp};
@@ -61,28 +60,6 @@ impl StoredThread {
         self.walk_back(None, visit).await.map(|()| first.filter(|_| more))
     }
 
-    /// Rewrites every entry that is not under the storage's newest key, those in the clear included.
-    ///
-    /// Messages that wait in an inbox keep their key until a run or a worker takes them.
-    pub async fn reencrypt(&self) -> Result<(), Error> {
-        self.named(until_undisturbed(|| self.reencrypt_once())).await
-    }
-
-    async fn reencrypt_once(&self) -> Result<(), Error> {
-        let (storage, mut until) = (self.storage()?, None);
-        while until != Some(0) {
-            let Loaded { mut entries, .. } = self.load(until).await?.ok_or_else(unknown)?;
-            until = Some(entries.first().map_or(0, |first| first.sequence - 1));
-            entries.retain(|entry| key_of(&entry.body) != storage.cipher.current_key());
-            if !entries.is_empty() {
-                let rewrite =
-                    Rewrite { put: self.seal(self.pages(entries.clone())?)?, expect: entries, drop_before: 0 };
-                storage.call(|store| store.rewrite(&self.id, &rewrite)).await?;
-            }
-        }
-        Ok(())
-    }
-
     /// Deletes the thread if [`Storage::expire`] would, and says whether it did.
     pub async fn expire(&self, age: Duration) -> Result<bool, Error> {
         match self.named(self.expire_if_idle(age)).await {
@@ -104,7 +81,9 @@ impl StoredThread {
 }
 
 /// A rewrite is refused if another has changed the same entries, and is then worked out again.
-async fn until_undisturbed<F: Future<Output = Result<(), Error>>>(work: impl Fn() -> F) -> Result<(), Error> {
+pub(super) async fn until_undisturbed<F: Future<Output = Result<(), Error>>>(
+    work: impl Fn() -> F,
+) -> Result<(), Error> {
     for _ in 0..10 {
         match work().await {
             Err(error) if error.kind() == ErrorKind::Busy => {}
@@ -122,13 +101,6 @@ impl Storage {
             .map(drop)
     }
 
-    /// [Re-encrypts](StoredThread::reencrypt) every thread and all [`Rows`](crate::Rows), with errors as for
-    /// [`prune`](Self::prune).
-    pub async fn reencrypt(&self) -> Result<(), Error> {
-        let reencrypt = async |thread: StoredThread, _| thread.reencrypt().await.map(|()| true);
-        self.for_each(Query::new(), reencrypt).await.and(self.reencrypt_rows().await)
-    }
-
     /// Deletes the threads that finished, were rejected or timed out at least `age` ago, and returns how many.
     ///
     /// A thread that has mail or queued input, or that gets new input meanwhile, stays.
@@ -144,7 +116,11 @@ impl Storage {
     }
 
     /// Counts the threads for which `work` says true. One that was deleted or taken meanwhile is passed over.
-    async fn for_each<F>(&self, mut query: Query, work: impl Fn(StoredThread, ThreadInfo) -> F) -> Result<usize, Error>
+    pub(super) async fn for_each<F>(
+        &self,
+        mut query: Query,
+        work: impl Fn(StoredThread, ThreadInfo) -> F,
+    ) -> Result<usize, Error>
     where
         F: Future<Output = Result<bool, Error>>,
     {

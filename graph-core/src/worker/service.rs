@@ -13,7 +13,6 @@ use tokio::time::Instant;
 use super::Shift;
 use crate::error::{error, guard};
 use crate::events::Sink;
-use crate::log::Page;
 use crate::storage::topics::{Delivery, starts};
 use crate::thread::{Begun, Options, Request};
 use crate::{Error, ErrorKind, Graph, Query, State, Storage};
@@ -133,8 +132,8 @@ impl<S: State> Service<S> {
 
     /// Starts the thread for a published message. Its id is the run's key too, so a repeat starts nothing.
     async fn start(&self, id: &str, sealed: Vec<u8>, sink: Option<Sink>) -> Result<Begun<S>, Error> {
-        let page = Page::open_message(sealed, id, &self.storage.cipher)?;
-        let Delivery { topic, message } = page.message()?;
+        let starts = self.storage.space(starts(&self.graph.plan.name));
+        let Delivery { topic, message } = starts.open(id, sealed)?.message()?;
         let misfit = || error!(Mismatch, "a message on `{topic}` cannot start this graph");
         let (_, input) =
             self.graph.plan.rules.subscriptions.iter().find(|(name, _)| *name == topic).ok_or_else(misfit)?;
@@ -149,7 +148,7 @@ impl<S: State> Service<S> {
         let begun =
             begun.map_err(|error| if error.kind() == ErrorKind::Busy { error } else { misfit().caused_by(error) })?;
         // If this fails, the next poll finds the key used and tries again.
-        _ = self.storage.space(starts(&self.graph.plan.name)).remove(id).await;
+        _ = starts.remove(id).await;
         Ok(begun)
     }
 }

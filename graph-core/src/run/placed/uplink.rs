@@ -12,7 +12,7 @@ use crate::error::error;
 use crate::json::Json;
 use crate::log::{Document, Page};
 use crate::service::{Notice, Observer, Payload, Sent};
-use crate::storage::heartbeat::Alerts;
+use crate::storage::Alerts;
 use crate::storage::{Append, Entry, Fence};
 use crate::{Error, Name, Storage, Usage};
 
