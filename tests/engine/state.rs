@@ -179,7 +179,7 @@ async fn awkward_values_read_back_exactly(database: Database) {
         Ok(Awkward::update().merge_numbered([(-1, ctx.ask(text, text).await?), (7, String::new())]))
     };
     let thread = parallel::<Awkward>([update]).add_node("ask", ask).add_edge(START, "ask").on(database.open().await);
-    thread.invoke(Awkward::update().maybe(Some(1.0)).text(text)).metadata(text, text).await.paused();
+    thread.invoke(Awkward::update().maybe(1.0).text(text)).metadata(text, text).await.paused();
 
     let stored = thread.state().await.unwrap();
     let pause = stored.pause.unwrap();

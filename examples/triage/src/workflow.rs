@@ -55,12 +55,12 @@ pub(crate) fn graph(deps: Deps, wait: Duration, budget: Budget) -> Result<Graph<
 async fn assess(triage: Arc<Triage>, ctx: Ctx, deps: Arc<Deps>) -> Result<TriageUpdate> {
     let assessment = judgement::assess(&ctx, &deps, case_id(&ctx)?, &triage).await?;
     let event = Event::now(Kind::PriorityProposed, deps.model.name(), &assessment);
-    Ok(Triage::update().assessment(Some(assessment)).push_events(event))
+    Ok(Triage::update().assessment(assessment).push_events(event))
 }
 
 async fn accept(triage: Arc<Triage>, ctx: Ctx) -> Result<TriageUpdate> {
     let event = approved(Kind::PriorityApproved, approval(&ctx)?, &triage);
-    Ok(Triage::update().triaged_by(Some(event.by.clone())).push_events(event))
+    Ok(Triage::update().triaged_by(event.by.clone()).push_events(event))
 }
 
 async fn rejected(_: Arc<Triage>, ctx: Ctx) -> Result<TriageUpdate> {
@@ -71,7 +71,7 @@ async fn draft(triage: Arc<Triage>, ctx: Ctx, deps: Arc<Deps>) -> Result<TriageU
     let case = Case::find(&deps.db, case_id(&ctx)?).await?;
     let plan = judgement::draft(&ctx, &deps, &case, &triage).await?;
     let event = Event::now(Kind::PlanDrafted, deps.model.name(), &plan.summary);
-    Ok(Triage::update().plan(Some(plan)).add_drafts(1).push_events(event))
+    Ok(Triage::update().plan(plan).add_drafts(1).push_events(event))
 }
 
 async fn returned(_: Arc<Triage>, ctx: Ctx) -> Result<TriageUpdate> {

@@ -64,10 +64,12 @@ pub(crate) fn of(field: &Field) -> TokenStream {
     quote!(#(#reducing)* #overwrite)
 }
 
-/// Only strings get `impl Into`: on a number it would stop a literal from taking the field's type.
+/// Only strings and options get `impl Into`: on a number it would stop a literal from taking the field's type.
 fn accepting(ty: &Type) -> TokenStream {
     match ty {
-        Type::Path(path) if path.path.segments.last().is_some_and(|last| last.ident == "String") => {
+        Type::Path(path)
+            if path.path.segments.last().is_some_and(|last| last.ident == "String" || last.ident == "Option") =>
+        {
             quote!(impl ::core::convert::Into<#ty>)
         }
         _ => quote!(#ty),

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
-use throughline::{Ctx, Error, ErrorKind, Result};
+use throughline::{Command, Ctx, Error, ErrorKind, Node, Result, State, Update};
 use tracing::Instrument;
 
 use super::{Agent, Chat};
@@ -53,6 +53,17 @@ impl Agent {
         call_typed(ctx, key, &*self.model, request).starting_from(Box::pin(draft))
     }
 
+    /// A node for `add_worker` that [`run`](Self::run)s this agent on each task that is dispatched to it. `update` is
+    /// given the task and the answer.
+    pub fn worker<S, U, F>(&self, update: F) -> impl Node<S, String> + use<S, U, F>
+    where
+        S: State<Update = U>,
+        U: Update<State = S>,
+        F: Fn(String, String) -> U + Send + Sync + 'static,
+    {
+        OnTask(self.clone(), update)
+    }
+
     async fn run_as(&self, name: &str, ctx: &Ctx, key: &str, task: String) -> Result<Chat> {
         let graph = self.react::<Chat>("agent").compile()?;
         let chat =
@@ -77,6 +88,15 @@ impl Agent {
             async move { Ok(agent.run_as(&name, call.ctx()?, "agent", task).await?.reply()) }
         };
         Tool::new(name, effect, run).with_description(description).delegating()
+    }
+}
+
+struct OnTask<F>(Agent, F);
+
+impl<S: State, F: Fn(String, String) -> S::Update + Send + Sync + 'static> Node<S, String> for OnTask<F> {
+    async fn run(&self, task: String, ctx: Ctx) -> Result<Command<S>> {
+        let answer = self.0.run(&ctx, "agent", &task).await?;
+        Ok(Command::update(self.1(task, answer)))
     }
 }
 

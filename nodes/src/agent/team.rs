@@ -160,7 +160,8 @@ impl Team {
         let next = match (&self.order, last) {
             (Order::ChosenBy(model), _) => return self.ask(&**model, turn, replies.is_empty()).await,
             (Order::Handoff, _) => {
-                turn.messages.iter().rev().filter_map(Message::as_reply).find_map(place).unwrap_or(0)
+                let since_clear = turn.messages.iter().rev().take_while(|message| !message.is_cleared());
+                since_clear.filter_map(Message::as_reply).find_map(place).unwrap_or(0)
             }
             (Order::RoundRobin, None) => 0,
             (Order::RoundRobin, Some(last)) => last + 1,

@@ -38,6 +38,19 @@ impl<'a> Window<'a> {
     }
 }
 
+const CLEARED: &str = "The user ran the command /clear, so you no longer see the earlier conversation.";
+
+impl Message {
+    /// A summary that hides all before it, and tells nothing of it.
+    pub(crate) fn cleared() -> Self {
+        Self::Summary { content: CLEARED.into(), keeps: 0 }
+    }
+
+    pub(crate) fn is_cleared(&self) -> bool {
+        matches!(self, Self::Summary { content, keeps: 0 } if content == CLEARED)
+    }
+}
+
 /// A message as one member of a team sees it. What another said is a note, and another's tool calls are left out,
 /// since a model takes every reply in its history for its own.
 pub(crate) fn seen_by(member: Option<&str>, message: &Message) -> Option<Message> {

@@ -149,5 +149,5 @@ async fn over_budget(_: Arc<Mission>, ctx: Ctx) -> Result<MissionUpdate> {
 }
 
 fn end(outcome: Result<String, Unfinished>) -> MissionUpdate {
-    Mission::update().outcome(Some(outcome))
+    Mission::update().outcome(outcome)
 }

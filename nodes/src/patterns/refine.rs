@@ -110,7 +110,7 @@ impl<I: Storable, T: Storable> Refine<I, T> {
 
     async fn generate(self: Arc<Self>, state: Arc<Refinement<I, T>>, ctx: Ctx) -> Result<RefinementUpdate<I, T>> {
         Ok(match (self.generate)(state, ctx).await {
-            Ok(draft) => Refinement::update().draft(Some(draft)),
+            Ok(draft) => Refinement::update().draft(draft),
             Err(error) => {
                 Refinement::update().push_attempts(Attempt::failed(None, error.downcast::<InvalidOutput>()?.problem))
             }

@@ -17,7 +17,6 @@ use crate::{Message, PlanState};
 pub(super) const COMPACT: &str = "compact";
 /// Starts each note about a command.
 const RAN: &str = "The user ran the command";
-const CLEARED: &str = "The user ran the command /clear, so you no longer see the earlier conversation.";
 /// How much of a tool's result `/history` shows.
 const RESULT_BYTES: usize = 200;
 
@@ -131,7 +130,7 @@ impl<S: PlanState, P: Person> Exchange<'_, S, P> {
             }
             (Action::Clear, Some(state)) => {
                 let (state, _) = self.take_up(state).await?;
-                self.append(Some(&state), vec![Message::Summary { content: CLEARED.into(), keeps: 0 }]).await?;
+                self.append(Some(&state), vec![Message::cleared()]).await?;
                 self.say("The model no longer sees the conversation so far. /undo brings it back.").await?;
             }
         }

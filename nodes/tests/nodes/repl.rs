@@ -191,6 +191,14 @@ async fn a_team_shows_its_speakers_and_an_address_must_name_a_member() {
 }
 
 #[tokio::test]
+async fn a_clear_gives_the_conversation_back_to_the_first_member() {
+    let team = Team::handoff().member("ada", "adds", echo().1).member("max", "maximises", echo().1);
+    let thread = team.graph::<Chat>("team").compile().unwrap().with_checkpointer(Memory::new()).thread("t");
+    let seen = talk(&Repl::for_team(&team, thread), &["@max one", "/compact", "two", "/clear", "three"]).await;
+    assert!(seen.contains("<max>two!") && seen.contains("<ada>three!"), "{seen}");
+}
+
+#[tokio::test]
 async fn a_yes_approves_nothing_that_another_process_asked_while_the_person_was_typing() {
     struct Slow(Typist, Thread<Chat>);
     impl Person for Slow {

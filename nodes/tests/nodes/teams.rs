@@ -55,6 +55,21 @@ async fn a_subagent_asks_for_its_own_approval_and_counts_against_its_caller() {
 }
 
 #[tokio::test]
+async fn an_agent_is_a_worker_for_each_task_of_a_fan_out() {
+    #[derive(State, Clone, Default, serde::Serialize, serde::Deserialize)]
+    struct Survey {
+        #[state(append)]
+        notes: Vec<String>,
+    }
+    let shouts = ScriptedModel::from_fn(|request| Reply::text(request.last_user_text().to_uppercase()));
+    let worker = Agent::new(shouts, Toolbox::default())
+        .worker(|task, answer| Survey::update().push_notes(format!("{task}: {answer}")));
+    let graph = StateGraph::<Survey>::new("survey").add_worker("ask", worker);
+    let graph = graph.fan_out(START, "ask", |_| ["moon", "sun"].map(String::from)).compile().unwrap();
+    assert_eq!(graph.invoke(Survey::default()).await.unwrap().notes, ["moon: MOON", "sun: SUN"]);
+}
+
+#[tokio::test]
 async fn a_subagents_own_budget_fails_its_call_and_its_callers_stops_the_caller() {
     let endless = || {
         let model =
