@@ -4,12 +4,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
-use throughline::{Command, Ctx, Error, ErrorKind, Node, Result, State, Update};
+use throughline::{Command, Ctx, Node, Result, State, Update};
 use tracing::Instrument;
 
 use super::{Agent, Chat};
 use crate::conversation::{shorten, size};
-use crate::{Effect, Invocation, Message, Reply, Request, Stop, Tool, TypedCall, call_typed, spans};
+use crate::{Effect, Invocation, Message, Reply, Request, Tool, TypedCall, call_typed, spans};
 
 #[derive(Deserialize, JsonSchema)]
 struct Task {
@@ -27,7 +27,7 @@ impl Agent {
     /// Runs this agent's [`react`](Self::react) graph on a conversation of its own, under `key`, and returns its answer.
     ///
     /// Its gates and questions pause the caller's thread, and what it uses counts against the caller's budgets too. An
-    /// agent that [stopped](Stop) early is an error, of the kind `OverBudget` if that was why.
+    /// agent that [stopped](crate::Stop) early is an error, of the kind `OverBudget` if that was why.
     pub async fn run(&self, ctx: &Ctx, key: &str, task: impl Into<String>) -> Result<String> {
         Ok(self.run_as(ctx.node(), ctx, key, task.into()).await?.reply().unwrap_or_default())
     }
@@ -65,11 +65,10 @@ impl Agent {
     }
 
     async fn run_as(&self, name: &str, ctx: &Ctx, key: &str, task: String) -> Result<Chat> {
-        let graph = self.react::<Chat>("agent").compile()?;
+        let graph = self.looping::<Chat>("agent").compile()?;
         let chat =
             ctx.call(key, &graph, Chat::say(task)).instrument(spans::agent(ctx, name, self.model.name())).await?;
         match chat.plan.stopped {
-            Some(Stop::OverBudget(overrun)) => Err(Error::new(ErrorKind::OverBudget, "").caused_by(*overrun).into()),
             Some(stop) => Err(stop.into()),
             None => Ok(chat),
         }

@@ -21,8 +21,12 @@ impl Agent {
     /// back to the model as their result. A run may make 50 model calls and 200 tool calls, and use two million
     /// tokens and an hour, unless the agent or the graph is given another [`Budget`].
     pub fn react<S: PlanState>(&self, name: &str) -> StateGraph<S> {
-        self.add_loop(self.bounded(name, self.loop_budget()), [MODEL, TOOLS, CONFIRM_ACTIONS], END)
-            .add_edge(START, MODEL)
+        self.stop_at_budget(self.looping(name))
+    }
+
+    /// The same, for a caller. It fails at its budget, so that a `retry` under a higher one carries on.
+    pub(super) fn looping<S: PlanState>(&self, name: &str) -> StateGraph<S> {
+        self.add_loop(bounded(name, self.loop_budget()), [MODEL, TOOLS, CONFIRM_ACTIONS], END).add_edge(START, MODEL)
     }
 
     /// In a loop, each round is a model call.
@@ -32,14 +36,9 @@ impl Agent {
             .fold(self.budget.clone(), |it, rounds| it.within(Budget::new().model_calls(*rounds as u64)))
     }
 
-    /// An empty graph whose budget, and not the engine's limit on steps, ends a loop.
-    pub(super) fn bounded<S: PlanState>(&self, name: &str, budget: Budget) -> StateGraph<S> {
-        let usual = Budget::new().model_calls(50).tool_calls(200).tokens(2_000_000);
-        StateGraph::new(name)
-            .budget(usual.running_time(Duration::from_hours(1)).and(budget))
-            .step_limit(100_000)
-            .add_node(OVER_BUDGET, self.node(OverBudget))
-            .on_over_budget(OVER_BUDGET)
+    /// Ends the turn with a reply that says so.
+    pub(super) fn stop_at_budget<S: PlanState>(&self, graph: StateGraph<S>) -> StateGraph<S> {
+        graph.add_node(OVER_BUDGET, self.node(OverBudget)).on_over_budget(OVER_BUDGET)
     }
 
     /// Adds the three nodes under these names. An answer leads to `then`.
@@ -69,6 +68,12 @@ impl Agent {
             .add_edge(confirm, tools)
             .gate(confirm, Self::gate().on_reject(tools))
     }
+}
+
+/// An empty graph whose budget, and not the engine's limit on steps, ends a loop.
+pub(super) fn bounded<S: PlanState>(name: &str, budget: Budget) -> StateGraph<S> {
+    let usual = Budget::new().model_calls(50).tool_calls(200).tokens(2_000_000).running_time(Duration::from_hours(1));
+    StateGraph::new(name).budget(usual.and(budget)).step_limit(100_000)
 }
 
 struct CallModel;

@@ -6,6 +6,7 @@ use serde_json::json;
 use throughline::{Budget, END, Result, START, StateGraph};
 
 use super::names::NEXT_SPEAKER;
+use super::react::bounded;
 use super::{Agent, PlanState, Progress, Turn, Work};
 use crate::conversation::{fit, seen_by};
 use crate::{Message, Model, Plan, Reply, Request, ScriptedModel, Toolbox, call_typed};
@@ -126,7 +127,7 @@ impl Team {
         let budget = self.members.iter().map(|member| member.agent.loop_budget()).fold(Budget::new(), Budget::within);
         let chosen = |state: &S| state.plan().handoff.clone().unwrap_or_else(|| END.into());
         let graph = chair
-            .bounded(name, budget)
+            .stop_at_budget(bounded(name, budget))
             .add_node(NEXT_SPEAKER, chair.node(self.clone()))
             .add_edge(START, NEXT_SPEAKER)
             .add_conditional_edges(NEXT_SPEAKER, self.names().chain([END]), chosen);

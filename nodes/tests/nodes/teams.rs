@@ -70,6 +70,21 @@ async fn an_agent_is_a_worker_for_each_task_of_a_fan_out() {
 }
 
 #[tokio::test]
+async fn a_retry_under_a_higher_budget_takes_a_subagent_up_where_it_stopped() {
+    let script = ScriptedModel::new([Reply::call("add_note", json!({ "text": "a" })), Reply::text("noted")]);
+    let (shelf, store) = (Shelf::default(), Memory::new());
+    let thread = |calls| {
+        let agent = shelf.agent(&script).confirm(Confirm::Destructive).budget(Budget::new().model_calls(calls));
+        let graph = StateGraph::<Chat>::new("caller").add_worker("ask", agent.worker(|_, answer| Chat::say(answer)));
+        let graph = graph.fan_out(START, "ask", |_| ["go".to_owned()]).compile().unwrap();
+        graph.with_checkpointer(store.clone()).thread("t")
+    };
+    assert_eq!(thread(1).invoke(Chat::default()).await.unwrap_err().kind(), ErrorKind::OverBudget);
+    assert_eq!(thread(2).retry().await.unwrap().state().messages, [Message::user("noted")]);
+    assert_eq!((script.requests().len(), shelf.notes()), (2, vec!["a".into()]));
+}
+
+#[tokio::test]
 async fn a_subagents_own_budget_fails_its_call_and_its_callers_stops_the_caller() {
     let endless = || {
         let model =
