@@ -5,6 +5,8 @@ use throughline_nodes::*;
 use wiremock::matchers::method;
 use wiremock::{Mock, MockServer, ResponseTemplate};
 
+use crate::providers_server::streamed;
+
 const KEY: &str = "sk-test-0123456789";
 
 async fn serve(response: ResponseTemplate) -> MockServer {
@@ -118,7 +120,28 @@ async fn gemini_contents_get_their_thought_signatures_back() {
     assert_eq!(sent.headers["x-goog-api-key"], KEY);
     assert_eq!(body["tools"][0]["functionDeclarations"][0]["name"], "weather");
     assert_eq!(body["contents"][1], content);
-    assert_eq!(body["contents"][2]["parts"][1]["functionResponse"]["name"], "weather");
+    assert_eq!(body["systemInstruction"], json!({ "parts": [{ "text": "Be brief." }] }));
+    let result = json!({ "name": "weather", "response": { "output": "2" } });
+    assert_eq!(body["contents"][2]["parts"][1]["functionResponse"], result);
+}
+
+#[tokio::test]
+async fn gemini_streams_from_its_own_path_and_is_told_that_another_models_calls_are_unsigned() {
+    let (call, mut request) = (ToolCall::new("weather", json!({})), question());
+    request.messages.push(Reply::calls([call.clone(), call]).into());
+    for (name, signature) in
+        [("gemini-flash-latest", Some("skip_thought_signature_validator")), ("gemini-2.5-pro", None)]
+    {
+        let server = serve(ok(json!({ "candidates": [{ "finishReason": "STOP" }] }))).await;
+        streamed(client(&server, &format!("gemini::{name}")), request.clone()).await.0.unwrap();
+
+        let sent = server.received_requests().await.unwrap().pop().unwrap();
+        assert!(sent.url.as_str().ends_with(&format!("/base/models/{name}:streamGenerateContent?alt=sse")));
+        let contents = &sent.body_json::<Value>().unwrap()["contents"];
+        let (calls, results) = (&contents[1]["parts"], &contents[2]["parts"]);
+        assert_eq!([0, 1].map(|at| calls[at]["thoughtSignature"].as_str()), [signature, None]);
+        assert_eq!([&calls[0]["functionCall"]["id"], &results[0]["functionResponse"]["id"]], ["c00001000"; 2]);
+    }
 }
 
 #[tokio::test]

@@ -147,9 +147,9 @@ async fn text_results_are_not_quoted_and_failures_are_marked() {
     request.messages.extend([reply, call.answer(json!("a \"b\"\nc")), call.fail(json!("gone"))]);
     let [openai, anthropic, gemini, ollama] = sent(&request, |model| model).await;
 
-    let result = |part| gemini["contents"][2]["parts"][part]["functionResponse"]["response"]["content"].clone();
-    assert_eq!([&openai["messages"][3]["content"], &ollama["messages"][3]["content"], &result(0)], ["a \"b\"\nc"; 3]);
-    assert_eq!(result(1), r#"{"error":"gone"}"#);
+    let result = |part| gemini["contents"][2]["parts"][part]["functionResponse"]["response"].clone();
+    assert_eq!([&openai["messages"][3]["content"], &ollama["messages"][3]["content"]], ["a \"b\"\nc"; 2]);
+    assert_eq!([result(0), result(1)], [json!({ "output": "a \"b\"\nc" }), json!({ "error": "gone" })]);
     let results = json!([
         { "type": "tool_result", "tool_use_id": "c00001000", "content": "a \"b\"\nc" },
         { "type": "tool_result", "tool_use_id": "c00001001", "content": "gone", "is_error": true },
@@ -178,4 +178,19 @@ async fn one_sides_messages_are_joined_and_plain_text_stays_a_string() {
     let [_, anthropic, ..] = sent(&request, |model| model).await;
     let expected = json!([{ "role": "user", "content": "Rain?\n\nAgain." }, { "role": "assistant", "content": "No." }]);
     assert_eq!(anthropic["messages"], expected);
+}
+
+#[tokio::test]
+async fn gemini_keeps_a_tool_that_is_named_like_its_own() {
+    let tool = ToolSpec::new("googleSearch", "Mine.", json!({ "type": "object" }));
+    let [_, _, gemini, _] = sent(&question().with_tools([tool]), |model| model).await;
+    let function =
+        json!({ "name": "googleSearch", "description": "Mine.", "parametersJsonSchema": { "type": "object" } });
+    assert_eq!(gemini["tools"], json!([{ "functionDeclarations": [function] }]));
+}
+
+#[tokio::test]
+async fn anthropic_is_asked_for_a_stream_though_nobody_reads_it() {
+    let [openai, anthropic, ..] = sent(&question(), |model| model).await;
+    assert_eq!([&openai["stream"], &anthropic["stream"]], [false, true]);
 }

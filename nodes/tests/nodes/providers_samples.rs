@@ -85,7 +85,7 @@ fn anthropic() -> Sample {
     ]);
     let events = vec![
         json!({ "type": "message_start", "message": { "type": "message", "content": [], "usage": usage(1) } }),
-        start(0, json!({ "type": "thinking", "thinking": "" })),
+        start(0, json!({ "type": "thinking", "thinking": "", "signature": "replaced" })),
         delta(0, json!({ "type": "thinking_delta", "thinking": "hm" })),
         delta(0, json!({ "type": "signature_delta", "signature": "sig" })),
         json!({ "type": "content_block_stop", "index": 0 }),

@@ -89,6 +89,17 @@ async fn an_error_event_is_an_error_that_holds_no_key() {
 }
 
 #[tokio::test]
+async fn an_error_that_gemini_writes_outside_any_event_is_read() {
+    let text = json!({ "candidates": [{ "content": { "parts": [{ "text": "Dr" }] } }] });
+    let error = json!({ "error": { "code": 400, "message": "no good", "details": [{}] } });
+    let stream = Canned::new(200, "text/event-stream", format!("data: {text}\r\n\r\n{error:#}"));
+    let server = Server::start([stream]).await;
+    let (answer, shown) = streamed(server.model("gemini"), question()).await;
+    assert!(answer.unwrap_err().contains("broke off its reply: no good") && shown.is_empty());
+    assert_eq!(server.requests().len(), 1);
+}
+
+#[tokio::test]
 async fn a_stream_that_stalls_is_an_error() {
     for sample in samples() {
         let server = Server::start([sample.stream(&sample.events[..3]).then(Then::Stall)]).await;
@@ -122,11 +133,11 @@ async fn text_comes_before_the_end_and_dropping_the_run_hangs_up() {
 
 #[tokio::test]
 async fn a_server_that_answers_a_stream_with_plain_json_is_asked_once() {
-    for sample in samples().into_iter().filter(|sample| sample.dialect != "gemini") {
+    for sample in samples() {
         let server = Server::start([Canned::new(200, "application/json", format!("{:#}", sample.whole))]).await;
         let (answer, shown) = streamed(server.model(sample.dialect), question()).await;
         assert_eq!((answer.unwrap().usage.tokens(), shown.concat()), (18, TEXT.into()));
-        assert_eq!(Vec::from_iter(server.requests().iter().map(|it| it["stream"] == true)), [true]);
+        assert_eq!(Vec::from_iter(server.requests().iter().map(|it| it["stream"] != false)), [true]);
     }
 }
 

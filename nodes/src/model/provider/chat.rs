@@ -26,8 +26,6 @@ pub(super) struct Question<'a> {
 pub(super) enum Answer<'a> {
     Whole(Value),
     Events(BoxStream<'a, Result<String, Failure>>),
-    /// genai has read it already.
-    Read(Response),
 }
 
 #[async_trait]
@@ -38,7 +36,12 @@ impl Model for ProviderModel {
             request,
             turns: turn::turns(&request.messages, &self.name),
             schema: request.schema.as_ref().and_then(|schema| schema::native(schema, self)),
-            streamed: request.tokens.are_wanted() && self.api != AdapterKind::GeminiIx,
+            streamed: match self.api {
+                // A long reply outlasts what Anthropic allows a plain call, so its own clients insist on a stream.
+                AdapterKind::Anthropic => true,
+                AdapterKind::GeminiIx => false,
+                _ => request.tokens.are_wanted(),
+            },
         };
         loop {
             match self.retrying(|| self.attempt(&question)).await {
@@ -60,6 +63,10 @@ impl Model for ProviderModel {
 }
 
 impl Question<'_> {
+    pub(super) fn system(&self) -> Option<&str> {
+        Some(self.request.system.as_str()).filter(|system| !system.is_empty())
+    }
+
     /// Gives up streaming or the native schema, if the server may have refused it. A refused request costs nothing.
     fn do_without(&mut self, error: &ProviderError) -> bool {
         let ProviderError::Status { status: 400 | 422 | 501, detail, .. } = error else { return false };
@@ -72,22 +79,15 @@ impl Question<'_> {
 
 impl ProviderModel {
     async fn attempt(&self, question: &Question<'_>) -> Result<Response, Failure> {
-        let tokens = &question.request.tokens;
-        let answer = match Post::of(self, question) {
-            Some(post) => self.patiently(self.post(post)).await??,
-            None => self.patiently(self.ask_genai(question)).await??,
-        };
-        match answer {
-            Answer::Read(response) => Ok(response),
-            Answer::Whole(body) => {
-                let mut draft = Draft::new(self.api);
-                draft.add(&body).and_then(|_| draft.finish()).map_err(|flaw| match flaw {
-                    Flaw::Abandoned(cause) => self.interrupted(&cause),
-                    Flaw::Empty | Flaw::Reported(_) => self.unreadable(&body.to_string()),
-                })
-            }
+        let Some(post) = Post::of(self, question) else { return self.patiently(self.interact(question)).await? };
+        let (tokens, mut draft) = (&question.request.tokens, Draft::new(self.api, question));
+        match self.patiently(self.post(post)).await?? {
+            Answer::Whole(body) => draft.add(&body).and_then(|_| draft.finish()).map_err(|flaw| match flaw {
+                Flaw::Abandoned(cause) => self.interrupted(&cause),
+                Flaw::Empty | Flaw::Reported(_) => self.unreadable(&body.to_string()),
+            }),
             Answer::Events(events) => {
-                let followed = self.follow(events, tokens).await;
+                let followed = self.follow(events, draft, tokens).await;
                 if followed.is_err() {
                     tokens.retract().await;
                 }
@@ -99,13 +99,13 @@ impl ProviderModel {
     async fn follow(
         &self,
         mut events: BoxStream<'_, Result<String, Failure>>,
+        mut draft: Draft,
         tokens: &Tokens,
     ) -> Result<Response, Failure> {
         let explain = |flaw| match flaw {
             Flaw::Abandoned(cause) | Flaw::Reported(cause) => self.interrupted(&cause),
             Flaw::Empty => self.interrupted("the stream held no reply"),
         };
-        let mut draft = Draft::new(self.api);
         while !draft.is_closed() {
             match self.patiently(events.next()).await?.transpose()?.as_deref().map(str::trim) {
                 None if draft.has_stopped() => break,

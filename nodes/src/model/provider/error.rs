@@ -79,8 +79,6 @@ impl ProviderModel {
                 webc::Error::Reqwest(error) => self.disconnected(error),
                 other => self.unreadable(&other.to_string()),
             },
-            genai::Error::HttpError { status, headers, body, .. } => self.refused(status.as_u16(), &headers, &body),
-            genai::Error::WebStream { error, .. } => self.broken(error),
             genai::Error::ChatResponseGeneration { response_body, .. } => self.unreadable(&response_body.to_string()),
             genai::Error::StreamParse { serde_error, .. } => self.unreadable(&serde_error.to_string()),
             other => Failure::lasting(ProviderError::Setup(self.excerpt(&other.to_string()))),
@@ -100,14 +98,6 @@ impl ProviderModel {
             (true, _) => Failure::lasting(ProviderError::Setup(format!("the key cannot be sent: {cause}"))),
             (_, true) => self.interrupted(&cause),
             _ => Failure::passing(ProviderError::Unreachable { server: self.server(), cause }),
-        }
-    }
-
-    pub(super) fn broken(&self, error: genai::BoxError) -> Failure {
-        match error.downcast::<genai::Error>().map_err(|error| error.downcast::<reqwest::Error>()) {
-            Ok(error) => self.explain(*error),
-            Err(Ok(error)) => self.disconnected(*error),
-            Err(Err(other)) => self.interrupted(&other.to_string()),
         }
     }
 

@@ -4,7 +4,7 @@ mod chat;
 mod dialect;
 mod embed;
 mod error;
-mod hosted;
+mod interactions;
 mod post;
 mod retry;
 mod schema;

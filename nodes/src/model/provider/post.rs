@@ -1,7 +1,7 @@
-//! Requests in the dialects that local servers and gateways speak.
+//! A request in one of the dialects, and its answer as JSON or as events.
 //!
-//! genai cannot make them. Its streams drop an answer that comes as plain JSON, it cannot mark a failed tool call for
-//! Anthropic, and it sends Ollama neither a schema nor a key.
+//! genai cannot make them. Its streams lose errors and an answer that comes as plain JSON, it swaps some tools for the
+//! provider's own, it turns OpenAI's prompt cache off, and it sends Ollama neither a schema nor a key.
 
 use std::io;
 
@@ -28,12 +28,16 @@ impl ProviderModel {
     pub(super) async fn post(&self, post: Post) -> Result<Answer<'_>, Failure> {
         let mut url = self.url.clone();
         url.set_path(&format!("{}{}", self.url.path(), post.path));
+        if let Some((name, value)) = post.query {
+            url.query_pairs_mut().append_pair(name, value);
+        }
         let mut request = self.http.post(url).json(&post.body);
         if self.provider == Provider::Anthropic {
             request = request.header("anthropic-version", ANTHROPIC_VERSION);
         }
         request = match (&self.key, self.provider) {
             (Some(key), Provider::Anthropic) => request.header("x-api-key", key),
+            (Some(key), Provider::Gemini) => request.header("x-goog-api-key", key),
             (Some(key), _) => request.bearer_auth(key),
             (None, _) => request,
         };
@@ -44,13 +48,14 @@ impl ProviderModel {
         let bytes = limited(response);
         if status.is_success() && media.starts_with("text/event-stream") {
             // Some servers leave out the blank line after their last event.
-            let events = SseStream::from_bytes_stream(bytes.chain(stream::iter([Ok(Bytes::from("\n\n"))])));
+            let lines = lines(bytes).chain(stream::iter([Ok(String::new())]));
+            let events = SseStream::from_bytes_stream(lines.map_ok(event_line));
             // A server that only pings has stalled.
             let data = events.try_filter_map(|it| future::ok(it.data.filter(|_| it.event.as_deref() != Some("ping"))));
             return Ok(self.events(data));
         }
         if status.is_success() && media.starts_with("application/x-ndjson") {
-            return Ok(self.events(FramedRead::new(StreamReader::new(bytes), LinesCodec::new())));
+            return Ok(self.events(lines(bytes)));
         }
 
         let mut body = Vec::new();
@@ -70,6 +75,16 @@ impl ProviderModel {
         let data = data.try_filter(|data| future::ready(!data.trim().is_empty()));
         Answer::Events(data.map_err(|error| self.interrupted(&chain(&error))).boxed())
     }
+}
+
+fn lines<S: Stream<Item = io::Result<Bytes>>>(bytes: S) -> FramedRead<StreamReader<S, Bytes>, LinesCodec> {
+    FramedRead::new(StreamReader::new(bytes), LinesCodec::new())
+}
+
+/// Gemini reports a failure in mid-stream as indented JSON, with no `data:` before its lines.
+fn event_line(line: String) -> Bytes {
+    let field = if line.starts_with(['{', ' ', '}']) { "data:" } else { "" };
+    format!("{field}{line}\n").into()
 }
 
 fn limited(response: reqwest::Response) -> impl Stream<Item = io::Result<Bytes>> + Unpin {

@@ -3,7 +3,7 @@
 use serde_json::json;
 use throughline::EventKind;
 use throughline::prelude::{Ctx, START, State, StateGraph};
-use wiremock::matchers::path;
+use wiremock::matchers::{method, path};
 use wiremock::{Mock, MockServer, ResponseTemplate};
 
 use super::*;
@@ -111,17 +111,66 @@ async fn the_responses_api_streams_and_keeps_the_users_tools_and_schema() {
     }
 }
 
-#[tokio::test]
-async fn the_responses_api_is_sent_the_models_whole_name() {
-    let name = "gpt-5.1-codex-max";
-    let reply = json!({ "id": "r", "model": name, "status": "completed", "output": [] });
+async fn answering(name: &str, reply: ResponseTemplate) -> (ProviderModel, MockServer) {
     let server = MockServer::builder().start().await;
-    Mock::given(path("/responses")).respond_with(ResponseTemplate::new(200).set_body_json(reply)).mount(&server).await;
-    let model = ProviderModel::build(Provider::OpenAi, AdapterKind::OpenAIResp, name, &server.uri()).unwrap();
-    model.complete(&Request::ask("", "Rain?")).await.unwrap();
+    Mock::given(method("POST")).respond_with(reply).mount(&server).await;
+    let (provider, api) = Provider::infer(name);
+    (ProviderModel::build(provider, api, name, &server.uri()).unwrap(), server)
+}
 
-    let sent: serde_json::Value = server.received_requests().await.unwrap()[0].body_json().unwrap();
-    assert_eq!((sent["model"].as_str(), sent.get("reasoning")), (Some(name), None));
+async fn last_sent(server: &MockServer) -> serde_json::Value {
+    server.received_requests().await.unwrap().pop().unwrap().body_json().unwrap()
+}
+
+#[tokio::test]
+async fn the_responses_api_is_sent_the_whole_name_and_nothing_that_turns_its_cache_off() {
+    let name = "gpt-5.6-codex-max";
+    let reply = ResponseTemplate::new(200).set_body_json(json!({ "status": "completed", "output": [] }));
+    let (model, server) = answering(name, reply).await;
+    model.with_max_tokens(99).complete(&Request::ask("Be brief.", "Rain?")).await.unwrap();
+
+    let expected = json!({
+        "model": name, "instructions": "Be brief.", "input": [{ "role": "user", "content": "Rain?" }],
+        "max_output_tokens": 99, "store": false, "stream": false,
+    });
+    assert_eq!(last_sent(&server).await, expected);
+}
+
+#[tokio::test]
+async fn the_responses_api_gets_its_phases_back_and_commentary_is_not_read_as_data() {
+    let messages = [("commentary", "{\"draft\":1}"), ("final_answer", "{}")];
+    let output =
+        messages.map(|(phase, text)| json!({ "type": "message", "phase": phase, "content": [{ "text": text }] }));
+    let whole = ResponseTemplate::new(200).set_body_json(json!({ "status": "completed", "output": output }));
+    let done = output.map(|item| json!({ "type": "response.output_item.done", "item": item }));
+    let last = json!({ "type": "response.completed", "response": { "status": "completed", "output": null } });
+    let stream = String::from_iter(done.iter().chain([&last]).map(|event| format!("data: {event}\n\n")));
+
+    for reply in [whole, ResponseTemplate::new(200).set_body_raw(stream, "text/event-stream")] {
+        let ((model, server), mut request) = (answering("gpt-6", reply).await, Request::ask("", "Rain?"));
+        let reply = model.complete(&request).await.unwrap().reply;
+        request.messages.push(reply.into());
+        request.schema = Some(json!({ "type": "object" }));
+        assert_eq!(model.complete(&request).await.unwrap().reply.content(), "{}");
+
+        let expected = messages.map(|(phase, text)| json!({ "role": "assistant", "phase": phase, "content": text }));
+        assert_eq!(last_sent(&server).await["input"].as_array().unwrap()[1..], expected);
+    }
+}
+
+#[tokio::test]
+async fn the_interactions_api_keeps_a_tool_that_is_named_like_its_own() {
+    let steps = json!([{ "type": "function_call", "id": "c1", "name": "file_search", "arguments": {} }]);
+    let reply = ResponseTemplate::new(200).set_body_json(json!({ "status": "requires_action", "steps": steps }));
+    let (model, server) = answering("gemini-4-argon", reply).await;
+    let tool = ToolSpec::new("file_search", "Mine.", json!({ "type": "object" }));
+    let reply = model.complete(&Request::ask("", "Rain?").with_tools([tool])).await.unwrap().reply;
+    assert_eq!(reply.tool_calls().next().unwrap().name, "file_search");
+
+    let expected = json!({
+        "type": "function", "name": "file_search", "description": "Mine.", "parameters": { "type": "object" },
+    });
+    assert_eq!(last_sent(&server).await["tools"], json!([expected]));
 }
 
 #[test]

@@ -23,7 +23,7 @@ pub(super) fn body(model: &ProviderModel, question: &Question) -> Value {
         .map(|tool| json!({ "name": tool.name, "description": tool.description, "input_schema": tool.parameters }));
     let format = question.schema.as_ref().map(|it| json!({ "format": { "type": "json_schema", "schema": it.schema } }));
     json!({
-        "system": Some(&question.request.system).filter(|system| !system.is_empty()),
+        "system": question.system(),
         "messages": Value::from_iter(messages),
         "tools": Value::from_iter(tools),
         "output_config": format,
@@ -118,7 +118,9 @@ impl Blocks {
 impl Block {
     fn add(&mut self, piece: &Value) -> String {
         self.written.extend(["text", "thinking", "partial_json"].map(|field| text(&piece[field])));
-        self.signature += text(&piece["signature"]);
+        if let Some(signature) = piece["signature"].as_str() {
+            self.signature = signature.into();
+        }
         text(&piece["text"]).into()
     }
 }

@@ -36,8 +36,7 @@ pub(super) fn messages(
     assistant: fn(&Reply) -> Value,
     result: fn(&ToolResult) -> Value,
 ) -> Vec<Value> {
-    let system = &question.request.system;
-    let mut messages = Vec::from_iter((!system.is_empty()).then(|| json!({ "role": "system", "content": system })));
+    let mut messages = Vec::from_iter(question.system().map(|system| json!({ "role": "system", "content": system })));
     for turn in &question.turns {
         match turn {
             Turn::User(text) => messages.push(json!({ "role": "user", "content": text })),

@@ -6,7 +6,7 @@ mod anthropic;
 mod completions;
 mod gemini;
 mod ollama;
-pub(super) mod responses;
+mod responses;
 mod visible;
 
 use genai::adapter::AdapterKind;
@@ -44,7 +44,8 @@ const WITHHELD: [&str; 3] = ["ESCALATION", "MODEL_ARMOR", "PUP_LIMITED_DISABLED"
 
 /// A request that is made without genai.
 pub(super) struct Post {
-    pub(super) path: &'static str,
+    pub(super) path: String,
+    pub(super) query: Option<(&'static str, &'static str)>,
     pub(super) body: Value,
 }
 
@@ -52,12 +53,14 @@ impl Post {
     pub(super) fn of(model: &ProviderModel, question: &Question) -> Option<Self> {
         let (path, mut body) = match model.api {
             AdapterKind::OpenAI => ("chat/completions", completions::body(model, question)),
+            AdapterKind::OpenAIResp => ("responses", responses::body(model, question)),
+            AdapterKind::Gemini => return Some(gemini::post(model, question)),
             AdapterKind::Anthropic => ("messages", anthropic::body(model, question)),
             AdapterKind::Ollama => ("api/chat", ollama::body(model, question)),
             _ => return None,
         };
         (body["model"], body["stream"]) = (json!(model.model), json!(question.streamed));
-        Some(Self { path, body: without_blanks(body) })
+        Some(Self { path: path.into(), query: None, body: without_blanks(body) })
     }
 }
 
@@ -114,11 +117,11 @@ pub(super) enum Flaw {
 }
 
 impl Draft {
-    pub(super) fn new(api: AdapterKind) -> Self {
+    pub(super) fn new(api: AdapterKind, question: &Question) -> Self {
         let reader: Box<dyn Reader> = match api {
-            AdapterKind::OpenAIResp => Box::<responses::Output>::default(),
+            AdapterKind::OpenAIResp => Box::new(responses::Output::new(question)),
             AdapterKind::Anthropic => Box::<anthropic::Blocks>::default(),
-            AdapterKind::Gemini | AdapterKind::GeminiIx => Box::<gemini::Candidate>::default(),
+            AdapterKind::Gemini => Box::<gemini::Candidate>::default(),
             AdapterKind::Ollama => Box::<ollama::Chat>::default(),
             _ => Box::<completions::Choice>::default(),
         };
@@ -189,8 +192,13 @@ fn function(tool: &Shared<ToolSpec>) -> Value {
     json!({ "type": "function", "function": tool })
 }
 
+/// A tool as the Responses API describes one, and Gemini's Interactions API after it.
+pub(super) fn flat_function(tool: &Shared<ToolSpec>) -> Value {
+    json!({ "type": "function", "name": tool.name, "description": tool.description, "parameters": tool.parameters })
+}
+
 /// Leaves out an object's null and empty fields, which many servers refuse.
-fn without_blanks(mut object: Value) -> Value {
+pub(super) fn without_blanks(mut object: Value) -> Value {
     if let Some(fields) = object.as_object_mut() {
         fields.retain(|_, value| !value.is_null() && value.as_array().is_none_or(|list| !list.is_empty()));
     }
