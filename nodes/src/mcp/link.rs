@@ -1,17 +1,14 @@
 //! Requests to a server, over a session that is opened again if it has ended.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use rmcp::model::{CallToolRequestParams, CallToolResponse, JsonObject};
-use rmcp::{Peer, RoleClient};
 use serde_json::Value;
 use throughline::{Result, did_not_happen};
 use tokio::sync::{Mutex, Notify};
 use tokio::time::timeout;
 
 use super::failure::Failure;
-use super::process::Stderr;
 use super::session::Session;
 use super::{Endpoint, McpError, McpServer, content};
 use crate::remote::{self, Secrets};
@@ -30,8 +27,8 @@ pub(super) struct Link {
     hidden_in_results: Secrets,
     /// Rung when the list of tools may have changed.
     pub(super) changed: Arc<Notify>,
-    /// `None` once it is closed for good.
-    session: Mutex<Option<Session>>,
+    /// `None` once it is closed for good. A request shares it, so that replacing it cuts off no other call.
+    session: Mutex<Option<Arc<Session>>>,
 }
 
 impl Link {
@@ -51,30 +48,31 @@ impl Link {
         lines.filter(|line| line.len() >= MIN_SECRET_BYTES).for_each(|line| hidden_in_errors.add(line));
         let (changed, session) = Default::default();
         let mut link = Self { server, endpoint, hidden_in_errors, hidden_in_results, changed, session };
-        link.session = Mutex::new(Some(Session::open(&link).await.map_err(|cause| link.unavailable(cause))?));
+        link.session = Mutex::new(Some(Session::open(&link).await.map_err(|cause| link.unavailable(cause))?.into()));
         Ok(link)
     }
 
     /// The server's tools, or `None` if the session has ended: only a call is reason to start it again.
     pub(super) async fn list(&self) -> Option<Result<Vec<rmcp::model::Tool>, McpError>> {
-        let Handles { peer, stderr, .. } = self.session.lock().await.as_ref().and_then(handles)?;
+        let session = self.session.lock().await.clone().filter(|session| !session.has_ended())?;
         let limit = self.server.start_timeout;
-        let failure = match timeout(limit, peer.list_all_tools_with_max_pages(MAX_PAGES)).await {
+        let failure = match timeout(limit, session.peer.list_all_tools_with_max_pages(MAX_PAGES)).await {
             Ok(Ok(list)) => return Some(Ok(list.items)),
             Ok(Err(error)) => error.into(),
             Err(_) => Failure::silence(limit),
         };
-        let cause = self.explain(&failure, &stderr).await;
+        session.note(&failure);
+        let cause = self.explain(&failure, &session).await;
         Some(Err(self.unavailable(format!("it did not list its tools: {cause}"))))
     }
 
     pub(super) async fn call(&self, tool: String, args: JsonObject) -> Result<Value> {
-        let Handles { peer, stderr, lost } =
-            self.reopened().await.map_err(|cause| did_not_happen(self.unavailable(cause)))?;
         let (name, limit) = (&self.server.name, self.server.timeout);
-        // Dropping the request, at the timeout or with its run, tells the server to stop.
-        let failure =
-            match timeout(limit, peer.call_tool_once(CallToolRequestParams::new(tool).with_arguments(args))).await {
+        let (request, mut is_repeat) = (CallToolRequestParams::new(tool).with_arguments(args), false);
+        let (failure, session) = loop {
+            let session = self.reopened().await.map_err(|cause| did_not_happen(self.unavailable(cause)))?;
+            // Dropping the request, at the timeout or with its run, tells the server to stop.
+            let failure = match timeout(limit, session.peer.call_tool_once(request.clone())).await {
                 Ok(Ok(CallToolResponse::Complete(result))) => return self.outcome(result),
                 Ok(Ok(CallToolResponse::InputRequired(_))) => {
                     return Err(tool_failed(format!("the MCP server `{name}` asks for input, which cannot be given")));
@@ -83,8 +81,13 @@ impl Link {
                 Ok(Err(error)) => error.into(),
                 Err(_) => Failure::silence(limit),
             };
-        lost.fetch_or(failure.is_lost_session(), Ordering::Relaxed);
-        let cause = self.explain(&failure, &stderr).await;
+            session.note(&failure);
+            if is_repeat || !failure.is_lost_session() {
+                break (failure, session);
+            }
+            is_repeat = true;
+        };
+        let cause = self.explain(&failure, &session).await;
         if failure.may_have_happened {
             Err(format!("the MCP server `{name}` may have run the call, but gave no result: {cause}").into())
         } else {
@@ -95,7 +98,7 @@ impl Link {
     pub(super) async fn close(&self) {
         let session = self.session.lock().await.take();
         if let Some(session) = session {
-            _ = session.service.cancel().await;
+            session.close().await;
         }
     }
 
@@ -112,30 +115,18 @@ impl Link {
         Err(tool_failed(text_of(&message)))
     }
 
-    async fn reopened(&self) -> Result<Handles, String> {
+    async fn reopened(&self) -> Result<Arc<Session>, String> {
         let mut session = self.session.lock().await;
         let session = session.as_mut().ok_or("the connection was closed")?;
-        if handles(session).is_none() {
-            *session = Session::open(self).await?;
+        if session.has_ended() {
+            *session = Session::open(self).await?.into();
             self.changed.notify_one();
         }
-        handles(session).ok_or_else(|| "it closed the connection".into())
+        if session.has_ended() { Err("it closed the connection".into()) } else { Ok(session.clone()) }
     }
 
-    async fn explain(&self, failure: &Failure, stderr: &Stderr) -> String {
+    async fn explain(&self, failure: &Failure, session: &Session) -> String {
         let cause = self.hidden_in_errors.excerpt(&failure.cause);
-        if failure.is_hang_up() { stderr.explain(cause).await } else { cause }
+        if failure.is_hang_up() { session.stderr.explain(cause).await } else { cause }
     }
-}
-
-/// What a request needs of a session, so that it holds no lock while it waits.
-struct Handles {
-    peer: Peer<RoleClient>,
-    stderr: Stderr,
-    lost: Arc<AtomicBool>,
-}
-
-fn handles(Session { service, stderr, lost }: &Session) -> Option<Handles> {
-    let has_ended = service.is_transport_closed() || lost.load(Ordering::Relaxed);
-    (!has_ended).then(|| Handles { peer: service.peer().clone(), stderr: stderr.clone(), lost: lost.clone() })
 }

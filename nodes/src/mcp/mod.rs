@@ -143,7 +143,7 @@ impl McpServer {
         Self { max_result_bytes, ..self }
     }
 
-    /// Sets how far to believe what the server says of its tools' effects.
+    /// Sets how far to believe what the server says of its tools' effects. The default is to believe nothing.
     pub fn trust(self, trust: Trust) -> Self {
         Self { trust, ..self }
     }

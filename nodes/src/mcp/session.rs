@@ -1,7 +1,7 @@
 //! One handshake with a server, in whichever era of the protocol it speaks.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use reqwest::Url;
@@ -15,7 +15,7 @@ use rmcp::service::{
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::{ClientHandler, Peer, RoleClient};
-use tokio::sync::Notify;
+use tokio::sync::{Mutex, Notify};
 
 use super::Endpoint;
 use super::failure::Failure;
@@ -27,10 +27,11 @@ pub(super) const RETRY_DELAY: Duration = Duration::from_secs(5);
 
 /// Dropping it ends the session, and a program with it.
 pub(super) struct Session {
-    pub(super) service: RunningService<RoleClient, Listener>,
+    service: Mutex<RunningService<RoleClient, Listener>>,
+    pub(super) peer: Peer<RoleClient>,
     pub(super) stderr: Stderr,
     /// Set once the server says that it does not know this session.
-    pub(super) lost: Arc<AtomicBool>,
+    lost: AtomicBool,
 }
 
 /// Offers the server nothing: no sampling, roots or elicitation.
@@ -57,12 +58,25 @@ impl Session {
             }
             other => other.map_err(|refusal| refusal.cause)?,
         };
-        session.service.set_response_cache_config(ClientCacheConfig::disabled()).await;
-        let info = session.service.peer_info().filter(|info| !info.protocol_version.has_initialize());
+        session.peer.set_response_cache_config(ClientCacheConfig::disabled()).await;
+        let info = session.peer.peer_info().filter(|info| !info.protocol_version.has_initialize());
         if info.and_then(|info| info.capabilities.tools.as_ref()?.list_changed) == Some(true) {
-            tokio::spawn(subscribe(session.service.peer().clone(), link.changed.clone()));
+            tokio::spawn(subscribe(session.peer.clone(), link.changed.clone()));
         }
         Ok(session)
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.peer.is_transport_closed() || self.lost.load(Ordering::Relaxed)
+    }
+
+    /// Notes whether a failure means that the server has forgotten this session.
+    pub(super) fn note(&self, failure: &Failure) {
+        self.lost.fetch_or(failure.is_lost_session(), Ordering::Relaxed);
+    }
+
+    pub(super) async fn close(&self) {
+        _ = self.service.lock().await.close().await;
     }
 
     async fn greet(link: &Link, mode: ClientLifecycleMode) -> Result<Self, Refusal> {
@@ -78,7 +92,10 @@ impl Session {
             }
         };
         let (failure, answered) = match greeted {
-            Ok(Ok(service)) => return Ok(Self { service, stderr, lost: Arc::default() }),
+            Ok(Ok(service)) => {
+                let peer = service.peer().clone();
+                return Ok(Self { service: service.into(), peer, stderr, lost: false.into() });
+            }
             Ok(Err(error)) => {
                 use ClientInitializeError::{JsonRpcError, UncorrelatedErrorResponse};
                 let answered = matches!(error, JsonRpcError(_) | UncorrelatedErrorResponse { .. });
@@ -112,7 +129,9 @@ fn over_http(url: &Url, headers: HeaderMap) -> Result<StreamableHttpClientTransp
     // A pooled connection that the server has just closed would leave a call in doubt for no reason.
     let client = remote::client(url.scheme()).redirect(redirects).default_headers(headers).pool_max_idle_per_host(0);
     let client = client.build().map_err(|error| remote::root_cause(&error))?;
-    Ok(StreamableHttpClientTransport::with_client(client, StreamableHttpClientTransportConfig::with_uri(url.as_str())))
+    // rmcp would open a new session without telling us, and the tools would not be listed again.
+    let config = StreamableHttpClientTransportConfig::with_uri(url.as_str()).reinit_on_expired_session(false);
+    Ok(StreamableHttpClientTransport::with_client(client, config))
 }
 
 /// From the protocol's version 2026-07-28, a server tells of changes only on a stream that the client asks for.

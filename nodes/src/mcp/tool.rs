@@ -16,11 +16,11 @@ const MAX_PREFIX_LEN: usize = 24;
 #[non_exhaustive]
 pub enum Trust {
     /// `readOnlyHint` makes a read, a false `destructiveHint` a write, and `idempotentHint` lets a change run again.
-    #[default]
     AllHints,
     /// Only `readOnlyHint` counts. To MCP, sending a mail is not destructive, since it only adds.
     ReadOnlyHint,
-    /// Every tool is destructive.
+    /// Every tool is destructive. The default, since a hint could otherwise spare a call its approval.
+    #[default]
     NoHints,
 }
 

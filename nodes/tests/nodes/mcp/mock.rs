@@ -11,6 +11,8 @@ struct Script {
     tools: Arc<Mutex<Vec<Value>>>,
     /// It speaks only the protocol's version 2026-07-28, which has no `initialize`.
     modern: bool,
+    /// The id of the one session that it knows, if it keeps sessions.
+    session: Arc<Mutex<Option<&'static str>>>,
 }
 
 impl wiremock::Respond for Script {
@@ -21,13 +23,18 @@ impl wiremock::Respond for Script {
         let ok = |result: Value| ResponseTemplate::new(200).set_body_json(reply("result", &result));
         let notice = |method: &str, params: Value| json!({ "jsonrpc": "2.0", "method": method, "params": params });
         let capabilities = json!({ "tools": { "listChanged": true } });
+        let session = *self.session.lock().unwrap();
+        if request.headers.get("mcp-session-id").is_some_and(|id| id.to_str().ok() != session) {
+            return ResponseTemplate::new(404);
+        }
         match message["method"].as_str().unwrap() {
             "initialize" if self.modern => {
                 ResponseTemplate::new(400).set_body_json(reply("error", &json!({ "code": -32022, "message": "old" })))
             }
             "initialize" => ok(json!({
                 "protocolVersion": "2025-06-18", "capabilities": capabilities, "serverInfo": { "name": "a", "version": "1" }
-            })),
+            }))
+            .append_headers(session.map(|id| ("mcp-session-id", id))),
             "server/discover" => ok(json!({
                 "resultType": "complete", "supportedVersions": ["2026-07-28"], "capabilities": capabilities,
                 "ttlMs": 0, "cacheScope": "private"
@@ -103,6 +110,7 @@ async fn hints_count_as_far_as_they_are_trusted() {
         plain("twice"),
     ])
     .await;
+    assert!(connect(server.clone()).await.0.tools().iter().all(|tool| tool.effect() == Destructive));
     for (trust, effects, after_a_500) in [
         (Trust::AllHints, [Destructive, Read, Write, Destructive, Destructive], "failed: "),
         (Trust::ReadOnlyHint, [Destructive, Read, Destructive, Destructive, Destructive], "in doubt: "),
@@ -180,7 +188,7 @@ async fn the_toolbox_follows_the_servers_list_in_both_eras_of_the_protocol() {
         let (server, _mock) = script.serve([plain("old"), tool("kept", json!({ "readOnlyHint": true }))]).await;
         let own = Tool::new("mock_own", Effect::Read, async |Nothing {}| Ok("mine"));
         let tools = Toolbox::new([own]).unwrap();
-        let connection = server.connect(&tools).await.unwrap();
+        let connection = server.trust(Trust::AllHints).connect(&tools).await.unwrap();
 
         *script.tools.lock().unwrap() = vec![plain("kept"), plain("own"), plain("new")];
         call(&tools, "mock_kept", if modern { json!({}) } else { json!({ "relist": true }) }).await.unwrap();
@@ -234,6 +242,37 @@ async fn a_session_that_the_server_has_lost_leaves_no_doubt_and_is_opened_again(
     assert_reads(&fate(&tools, "mock_act", lost).await, "failed: ", "did not run the call: it has ended the session");
     assert_eq!(call(&tools, "mock_act", json!({})).await.unwrap(), "act");
 
-    let is_greeting = |it: &&wiremock::Request| it.body_json::<Value>().is_ok_and(|it| it["method"] == "initialize");
-    assert_eq!(mock.received_requests().await.unwrap().iter().filter(is_greeting).count(), 2);
+    assert_eq!([count(&mock, "initialize").await, count(&mock, "tools/call").await], [3, 3]);
+}
+
+async fn count(mock: &MockServer, method: &str) -> usize {
+    let requests = mock.received_requests().await.unwrap();
+    requests.iter().filter(|it| it.body_json::<Value>().is_ok_and(|it| it["method"] == method)).count()
+}
+
+#[tokio::test]
+async fn after_a_404_calls_go_to_one_new_session_whose_tools_are_listed() {
+    let script = Script { session: Arc::new(Mutex::new(Some("first"))), ..Script::default() };
+    let (server, mock) = script.serve([plain("act")]).await;
+    let (tools, connection) = connect(server).await;
+    *script.session.lock().unwrap() = Some("second");
+    script.tools.lock().unwrap().push(plain("new"));
+
+    let calls = futures_util::future::join_all((0..8).map(|_| call(&tools, "mock_act", json!({})))).await;
+    assert_eq!(calls, vec![Ok(json!("act")); 8]);
+    eventually(|| connection.tool_names() == ["mock_act", "mock_new"]).await;
+    assert_eq!(count(&mock, "initialize").await, 2);
+}
+
+#[tokio::test]
+async fn a_call_that_times_out_is_cancelled() {
+    let (server, mock) = serve([plain("act")]).await;
+    let (tools, _connection) = connect(server.with_timeout(Duration::from_millis(200))).await;
+    call(&tools, "mock_act", json!({ "hang": true })).await.unwrap_err();
+    let told = async {
+        while count(&mock, "notifications/cancelled").await == 0 {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(60), told).await.unwrap();
 }

@@ -60,7 +60,7 @@ async fn a_streamable_http_server_answers() {
         }
     };
 
-    let (tools, _connection) = connect(McpServer::url("all", &url).trust(Trust::NoHints)).await;
+    let (tools, _connection) = connect(McpServer::url("all", &url)).await;
     every_kind_of_result_is_read(&tools).await;
     child.kill().await.unwrap();
     let fate = fate(&tools, "all_echo", json!({ "message": "" })).await;
@@ -82,7 +82,7 @@ async fn an_agent_works_on_files() {
     let folder = TempDir::new().unwrap();
     let path = |name: &str| folder.path().join(name);
     let server = McpServer::command("files", ["node", &program("filesystem"), "."]).in_folder(folder.path());
-    let (tools, _connection) = connect(server).await;
+    let (tools, _connection) = connect(server.trust(Trust::AllHints)).await;
     let effects = ["files_list_directory", "files_create_directory", "files_move_file"];
     assert_eq!(effects.map(|it| tools.get(it).unwrap().effect()), [Effect::Read, Effect::Write, Effect::Destructive]);
 
