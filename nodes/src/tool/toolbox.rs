@@ -33,7 +33,7 @@ pub enum ToolboxError {
     #[error("two tools are named `{0}`")]
     Duplicate(String),
     /// Providers would refuse this name.
-    #[error("the tool name {0:?} must be 1 to {max} letters, digits, `_` or `-`", max = Toolbox::MAX_NAME_LEN)]
+    #[error("the tool name {0:?} must be 1 to {max} letters, digits, `_` or `-`, and start with a letter or `_`", max = Toolbox::MAX_NAME_LEN)]
     InvalidName(String),
     /// This tool's arguments are not a JSON object.
     #[error("the tool `{0}` must take a struct with named fields; for no arguments, write `struct Args {{}}`")]
@@ -156,7 +156,9 @@ impl fmt::Debug for Toolbox {
 
 fn checked_name(tool: &Tool) -> Result<String, ToolboxError> {
     let name = tool.name().to_owned();
-    if !name.chars().all(Toolbox::fits_a_name) || !(1..=Toolbox::MAX_NAME_LEN).contains(&name.len()) {
+    // Gemini refuses any other start.
+    let starts_well = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
+    if !starts_well || !name.chars().all(Toolbox::fits_a_name) || name.len() > Toolbox::MAX_NAME_LEN {
         return Err(ToolboxError::InvalidName(name));
     }
     if tool.spec().parameters.get("type").is_some_and(|kind| kind != "object") {

@@ -34,7 +34,10 @@ fn a_schema_is_derived_whole_with_no_references() {
 fn a_toolbox_refuses_what_a_provider_would() {
     let error = |tools: Vec<Tool>| Toolbox::new(tools).unwrap_err();
     assert_eq!(error(vec![named("a"), named("a")]), ToolboxError::Duplicate("a".into()));
-    assert_eq!(error(vec![named("a b")]), ToolboxError::InvalidName("a b".into()));
+    for name in ["a b", "", "2fa", "-a"] {
+        assert_eq!(error(vec![named(name)]), ToolboxError::InvalidName(name.into()));
+    }
+    Toolbox::new([named("_2-a")]).unwrap();
     assert_eq!(error(vec![Tool::new("a", Effect::Read, async |n: u8| Ok(n))]), ToolboxError::NotAnObject("a".into()));
 }
 
