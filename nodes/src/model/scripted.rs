@@ -12,7 +12,8 @@ use super::{Model, Request, Response};
 
 /// Gives prepared replies, and keeps the requests for a test to inspect. Clones share one script.
 ///
-/// It streams a word at a time, and costs nothing.
+/// It streams a word at a time, and costs nothing: it never spends a budget in dollars unless it is
+/// [`priced`](super::ModelExt::priced) and its responses state their tokens.
 #[derive(Clone, Default)]
 pub struct ScriptedModel {
     script: Arc<Mutex<Script>>,

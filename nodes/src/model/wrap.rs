@@ -24,7 +24,7 @@ impl Price {
     }
 }
 
-/// Adds a price, a fallback or middleware to any [`Model`].
+/// Adds a price, a fallback or middleware to any [`Model`]. Clones of the result share that model.
 ///
 /// ```
 /// # extern crate throughline_core as throughline;
@@ -40,24 +40,24 @@ impl Price {
 /// ```
 pub trait ModelExt: Model + Sized {
     /// Makes each response state its cost.
-    fn priced(self, price: Price) -> impl Model {
-        Priced { model: self, price }
+    fn priced(self, price: Price) -> impl Model + Clone {
+        Arc::new(Priced { model: self, price })
     }
 
     /// Asks `fallback` whenever this model fails, which a `ProviderModel` does only after its own retries.
-    fn or_else(self, fallback: impl Model) -> impl Model {
-        Fallback { first: self, second: fallback }
+    fn or_else(self, fallback: impl Model) -> impl Model + Clone {
+        Arc::new(Fallback { first: self, second: fallback })
     }
 
     /// Runs `middleware` in place of each call. It is given the request and this model, and may change either side,
     /// answer by itself or fail. It runs within the recorded step. What its calls of this model use counts even if it
     /// turns their replies down, unless the response that it returns states more.
-    fn around<F, Fut>(self, middleware: F) -> impl Model
+    fn around<F, Fut>(self, middleware: F) -> impl Model + Clone
     where
         F: FnOnce(Request, Arc<dyn Model>) -> Fut + Clone + Send + Sync + 'static,
         Fut: Future<Output = Result<Response>> + Send,
     {
-        Around { model: Arc::new(self), middleware }
+        Arc::new(Around { model: Arc::new(self), middleware })
     }
 }
 

@@ -88,6 +88,17 @@ async fn a_dollar_budget_needs_a_real_price_for_every_model() {
 }
 
 #[tokio::test]
+async fn a_wrapped_model_can_be_cloned() {
+    let priced = BreaksOff { hangs: false }.priced(Price::per_million(1.0, 1.0));
+    let joined = priced.clone().or_else(ScriptedModel::new([Reply::text("one"), Reply::text("two")]));
+    let wrapped = joined.clone().around(async |request, next| next.complete(&request).await);
+    let request = Request::ask("", "go");
+    assert_eq!(wrapped.clone().complete(&request).await.unwrap().reply.content(), "one");
+    assert_eq!(joined.complete(&request).await.unwrap().reply.content(), "two");
+    assert!(priced.has_price() && wrapped.has_price());
+}
+
+#[tokio::test]
 async fn middleware_that_quiets_a_request_decides_what_is_streamed() {
     let model = ScriptedModel::new([Reply::text("the code is 1234")]).around(async |request, next| {
         let mut response = next.complete(&request.quiet()).await?;
