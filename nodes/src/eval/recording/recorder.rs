@@ -52,9 +52,9 @@ impl Recorder {
     }
 
     /// A model that behaves as `model` does, and records. Give it its price first, so that costs are recorded too.
-    pub fn wrap<M: Model>(&self, model: M) -> Result<impl Model + use<M>, FileError> {
+    pub fn wrap<M: Model>(&self, model: M) -> Result<impl Model + Clone + use<M>, FileError> {
         self.write(&Line::Model { name: model.name().into(), has_price: model.has_price() })?;
-        Ok(Recorded { model, recorder: self.clone() })
+        Ok(Arc::new(Recorded { model, recorder: self.clone() }))
     }
 
     fn write(&self, line: &Line) -> Result<(), FileError> {

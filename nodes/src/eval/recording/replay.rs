@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -56,7 +57,7 @@ impl Recording {
     }
 
     /// Stands in for the only model that was recorded. Each model made by this starts from the beginning.
-    pub fn replay(&self) -> Result<impl Model + use<>, FileError> {
+    pub fn replay(&self) -> Result<impl Model + Clone + use<>, FileError> {
         match self.models.keys().collect::<Vec<_>>()[..] {
             [name] => self.replay_of(name),
             _ => Err(self.lacks("exactly one model")),
@@ -64,7 +65,7 @@ impl Recording {
     }
 
     /// Stands in for the model with this [`name`](Model::name).
-    pub fn replay_of(&self, name: &str) -> Result<impl Model + use<>, FileError> {
+    pub fn replay_of(&self, name: &str) -> Result<impl Model + Clone + use<>, FileError> {
         let has_price = *self.models.get(name).ok_or_else(|| self.lacks(&format!("the model `{name}`")))?;
         let (secrets, mut answers) = (Secrets::in_environment(), BTreeMap::<_, Mutex<Answers>>::new());
         for call in self.calls.iter().filter(|call| call.model == name) {
@@ -74,7 +75,7 @@ impl Recording {
             let Caller { place, thread } = call.caller.clone();
             answers.get_mut().0.insert((place, thread, call.number), call.answer.clone());
         }
-        Ok(Replay { name: name.into(), has_price, answers, secrets, ignored: self.ignored.clone() })
+        Ok(Arc::new(Replay { name: name.into(), has_price, answers, secrets, ignored: self.ignored.clone() }))
     }
 
     fn lacks(&self, wanted: &str) -> FileError {

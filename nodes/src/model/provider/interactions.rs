@@ -53,7 +53,8 @@ fn encode(question: &Question) -> ChatRequest {
         };
         ChatMessage::new(role, MessageContent::from_parts(parts))
     });
-    let mut chat = ChatRequest::new(messages.collect());
+    // Each request has the whole conversation, so Google need keep none.
+    let mut chat = ChatRequest::new(messages.collect()).with_store(false);
     chat.system = question.system().map(Into::into);
     chat
 }

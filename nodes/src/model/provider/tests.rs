@@ -170,7 +170,8 @@ async fn the_interactions_api_keeps_a_tool_that_is_named_like_its_own() {
     let expected = json!({
         "type": "function", "name": "file_search", "description": "Mine.", "parameters": { "type": "object" },
     });
-    assert_eq!(last_sent(&server).await["tools"], json!([expected]));
+    let sent = last_sent(&server).await;
+    assert_eq!((&sent["tools"], &sent["store"]), (&json!([expected]), &json!(false)));
 }
 
 #[test]
