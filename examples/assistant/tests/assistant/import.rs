@@ -2,6 +2,8 @@
 
 use std::process::Output;
 
+use jiff::Timestamp;
+
 use crate::app::*;
 
 const GOOGLE: &str = include_str!("../exports/google.ics");
@@ -22,7 +24,12 @@ on_both_databases! {
     an_invitation_to_one_occurrence_leaves_the_rest_in_either_order,
     what_cannot_be_read_is_named_and_the_rest_is_kept,
     an_all_day_series_ends_on_its_last_day_in_any_organisers_zone,
+    a_time_names_the_same_day_of_an_all_day_series_wherever_the_person_is,
+    rules_give_the_days_that_the_standard_asks_for,
     needless_rule_parts_and_answers_to_invitations_change_nothing,
+    flowed_text_is_unwrapped_and_ascii_is_read_as_utf8,
+    a_date_is_right_or_is_said_to_be_in_doubt,
+    a_from_line_in_the_text_does_not_split_an_email,
     mail_in_odd_shapes_keeps_its_text_and_date,
     very_long_mail_is_shortened_and_still_found,
     mail_from_before_the_index_is_found,
@@ -52,6 +59,14 @@ impl App {
     fn list(&self, message: &str) -> Vec<String> {
         let reply = self.say(message).reply.replace('"', "").replace(" 2027", "");
         reply.lines().skip(1).map(|line| line.split_once(". ").expect(&reply).1.into()).collect()
+    }
+
+    /// Empties a table, and returns the days and times that one of its columns held.
+    async fn take_times(&self, column: &str, table: &str, zone: &str) -> Vec<String> {
+        let mut seconds = self.sql(&format!("DELETE FROM {table} RETURNING CAST({column} AS TEXT)")).await;
+        seconds.sort();
+        let zoned = seconds.iter().map(|it| Timestamp::from_second(it.parse().unwrap()).unwrap().in_tz(zone).unwrap());
+        zoned.map(|it| it.strftime("%d %H:%M").to_string()).collect()
     }
 
     fn delete(&self, what: &str) {
@@ -251,6 +266,7 @@ async fn what_cannot_be_read_is_named_and_the_rest_is_kept(app: App) {
         ("DTSTART:20270311T090000|RRULE:FREQ=WEEKLY;BYDAY=2TH", "its RRULE: a numbered BYDAY needs"),
         ("DTSTART:20270311T090000|RRULE:FREQ=MONTHLY;BYDAY=2TH,FR", "its RRULE: a BYDAY with both"),
         ("SUMMARY;ENCODING=QUOTED-PRINTABLE:Caf=C3=A9", "its SUMMARY is quoted-printable"),
+        ("DTSTART:20270311T090000|RRULE;X-A=\"a\",b:FREQ=DAILY", "its RRULE is not of the form"),
         ("LOCATION:Nowhere", "it has no DTSTART"),
     ];
     let good = "UID:shared|DTSTART:20270311T090000|X-JUNK;;|SUMMARY:Good\0\u{1b}";
@@ -273,7 +289,7 @@ async fn what_cannot_be_read_is_named_and_the_rest_is_kept(app: App) {
         "mixed.mbox",
     ]);
     assert_has(&summary, "Added 4 events and 2 emails.");
-    assert_has(&summary, "Could not read 19 items.");
+    assert_has(&summary, "Could not read 20 items.");
     for (nth, (_, cause)) in bad.iter().enumerate() {
         assert_has(&errors, &format!("event \"Bad {nth}\": {cause}"));
     }
@@ -301,6 +317,45 @@ async fn an_all_day_series_ends_on_its_last_day_in_any_organisers_zone(app: App)
     }
 }
 
+async fn a_time_names_the_same_day_of_an_all_day_series_wherever_the_person_is(app: App) {
+    // The organiser's zone, and how it names a day: on the day before or the day itself, at a time.
+    let organisers = [
+        ("X-WR-TIMEZONE:Pacific/Auckland", 1, "110000Z"),
+        ("BEGIN:VTIMEZONE|TZID:Fiji Standard Time|END:VTIMEZONE", 1, "120000Z"),
+        ("X-WR-TIMEZONE:Europe/London", 0, "120000Z"),
+        ("X-WR-TIMEZONE:Pacific/Honolulu", 0, "100000Z"),
+        ("VERSION:2.0", 1, "230000Z"),
+    ];
+    for zone in ["America/New_York", "Pacific/Fiji", "Pacific/Kiritimati"] {
+        for (declared, before, time) in organisers {
+            let [skipped, moved, last, added] = [12, 13, 14, 17].map(|day| format!("202703{}T{time}", day - before));
+            let uid = format!("UID:{zone}{declared:.20}{time}").replace('|', "");
+            let series = format!("DTSTART:20270311|RRULE:FREQ=DAILY;UNTIL={last}|EXDATE:{skipped}|RDATE:{added}");
+            let file =
+                calendar(&[&format!("{uid}|{series}"), &format!("{uid}|RECURRENCE-ID:{moved}|DTSTART:20270320")]);
+            app.save("days.ics", file.replacen('\n', &format!("\n{}\n", declared.replace('|', "\n")), 1));
+            printed(&app.command(&["--json", "import", "days.ics"]).env("TZ", zone).output().unwrap());
+            let starts = app.take_times("starts_at", "assistant_events", zone).await;
+            assert_eq!(starts, ["11 00:00", "14 00:00", "17 00:00", "20 00:00"], "{declared} in {zone}");
+        }
+    }
+    app.import(calendar(&["DTSTART;VALUE=DATE:20270311|DTEND:20270312T235959"]));
+    assert_eq!(app.take_times("ends_at", "assistant_events", "America/New_York").await, ["13 00:00"]);
+}
+
+async fn rules_give_the_days_that_the_standard_asks_for(app: App) {
+    for (start, rule, expected) in [
+        ("0311T090000", "WEEKLY;INTERVAL=2;BYDAY=MO,TH,FR;BYSETPOS=2;COUNT=2", ["11 14:00", "25 13:00"]),
+        ("0311T090000", "YEARLY;BYWEEKNO=10,11;COUNT=2", ["11 14:00", "18 13:00"]),
+        // UNTIL is at the second 1:15 of the night when the clocks go back.
+        ("1106T013000", "DAILY;UNTIL=20271107T061500Z", ["06 05:30", "07 05:30"]),
+        ("0311T090000", "HOURLY;UNTIL=20270311T150000Z", ["11 14:00", "11 15:00"]),
+    ] {
+        app.import(calendar(&[&format!("DTSTART;TZID=America/New_York:2027{start}|RRULE:FREQ={rule}")]));
+        assert_eq!(app.take_times("starts_at", "assistant_events", "UTC").await, expected, "{rule}");
+    }
+}
+
 async fn needless_rule_parts_and_answers_to_invitations_change_nothing(app: App) {
     let event = "UID:a|SUMMARY:Fair|DTSTART;VALUE=DATE:20270311";
     app.import(calendar(&[&format!("{event}|RRULE:FREQ=DAILY;COUNT=2;BYHOUR=9;X-RELATIVE=1")]));
@@ -311,6 +366,65 @@ async fn needless_rule_parts_and_answers_to_invitations_change_nothing(app: App)
     assert_eq!(
         app.list("Show my calendar"),
         ["Fair on Thursday 11 March, all day", "Fair on Friday 12 March, all day"]
+    );
+}
+
+async fn flowed_text_is_unwrapped_and_ascii_is_read_as_utf8(app: App) {
+    for (kind, sent, text) in [
+        ("plain; format=flowed", "We |meet.| From |here||Bye |-- |Ann", "We meet.\nFrom here\n\nBye \n-- \nAnn"),
+        ("plain; Format=\"Flowed\"; DelSp=Yes", "Inter |national  |会 |議", "International 会議"),
+        ("plain; format=flowed", ">> a |>> b |> c |>d|>|e", ">> a b \n> c d\n>\ne"),
+        ("plain; delsp=yes", "Not |flowed", "Not \nflowed"),
+        ("plain; charset=US-ASCII", "Café", "Café"),
+        ("html; charset=ANSI_X3.4-1968", "<p>Zoë</p>", "Zoë"),
+    ] {
+        let mail = format!("Date: 5 Mar 2027 14:00 GMT|Content-Type: text/{kind}||{sent}|");
+        assert_eq!(app.import(mail.replace('|', "\r\n")), "Added 1 email.");
+        assert_eq!(app.sql("SELECT body FROM assistant_mail ORDER BY id DESC LIMIT 1").await, [text]);
+    }
+}
+
+async fn a_date_is_right_or_is_said_to_be_in_doubt(app: App) {
+    let sure = [
+        "Date: Fri, 5 Mar 2027 02:00:00 PM -0500",
+        "Date: Friday, March 5, 2027 2:00 pm EST",
+        "Date: 6 Mar 27 12:00AM +0500",
+        "Date: Fri, 5 Mar 2027 20:00:00 CET",
+        "Date: Fri, 5 Mar 2027 20:00:00 GMT+01:00",
+        "Date: Sat, 6 Mar 2027 3:00:00 CST +0800",
+        "Date: Mon,| 5 Mar (a comment) 2027 15:30| -0330 (and (another))",
+        "Date: 2027-03-05T20:00:00+01:00",
+        "Date: 6 Mar 2027 00:30 IST|Received: by example.com; Fri, 5 Mar 2027 19:00:00 +0000",
+        "From ann at example.com  Fri Mar  5 19:00:00 2027|Date: 6 Mar 2027 00:30 IST",
+        "From 1@xxx Fri Mar 05 20:00:00 +0100 2027|Date: 31 Feb 2027 09:00:00 +0000",
+        "From : ann@example.com|Date : 5 Mar 2027 19:00 UT",
+        "X-A+B : 1|Date: 5 Mar 2027 19:00 Z",
+    ];
+    let (zoneless, undated) = ("Took the time of 1 email for UTC", "Gave the present time to 1 email");
+    let doubtful = [
+        ("Date: 5 Mar 2027 19:00 IST", "05 19:00", zoneless),
+        ("Date: 5 Mar 2027 19:00 GMT+1", "05 19:00", zoneless),
+        ("Date: Fri Mar  5 19:00:00 2027", "05 19:00", zoneless),
+        ("Date: 03/05/2027 19:00:00 +0000", "10 14:30", undated),
+        ("Date: mar, 5 ene 2027 19:00:00 +0000", "10 14:30", undated),
+    ];
+    for (headers, time, note) in sure.map(|headers| (headers, "05 19:00", "")).into_iter().chain(doubtful) {
+        let summary = app.import(format!("{}\n\nAbout {headers}", headers.replace('|', "\n")));
+        assert!(summary.contains(note) && summary.contains('\n') != note.is_empty(), "{headers}: {summary}");
+        assert_eq!(app.take_times("received_at", "assistant_mail", "UTC").await, [time], "{headers}");
+    }
+}
+
+async fn a_from_line_in_the_text_does_not_split_an_email(app: App) {
+    let start = "From ann@example.com Fri Mar  5 14:00:00 2027";
+    let text = format!("It began:||{start}||and so on.||From 5 March 2027 9:00|Where: here||From Monday|To: Friday");
+    let mbox = format!(
+        "{start}|Subject: a||{text}||{start}||\u{feff}X: 1|Subject: b||Two|{start}|>{start}|Subject: c||Three|"
+    );
+    assert_eq!(app.import(mbox.replace('|', "\n")), "Added 3 emails.");
+    assert_eq!(
+        app.sql("SELECT body FROM assistant_mail ORDER BY id").await,
+        [&text.replace('|', "\n"), "Two", "Three"]
     );
 }
 

@@ -12,7 +12,7 @@ use crate::text::one_line;
 /// The rest are not kept, so neither their size nor their faults matter.
 const WANTED: &str = "UID SUMMARY DTSTART DTEND DURATION DTSTAMP LAST-MODIFIED SEQUENCE STATUS RRULE RDATE EXDATE \
 EXRULE RECURRENCE-ID DUE COMPLETED CREATED PERCENT-COMPLETE METHOD TZID TZOFFSETFROM TZOFFSETTO \
-X-MICROSOFT-CDO-ALLDAYEVENT";
+X-MICROSOFT-CDO-ALLDAYEVENT X-WR-TIMEZONE";
 
 /// These lie directly in a calendar, so the start of one ends any other.
 const ITEMS: [&str; 4] = ["VEVENT", "VTODO", "VJOURNAL", "VTIMEZONE"];
@@ -132,8 +132,10 @@ impl Component {
 impl Property {
     fn parse(name: &str, rest: &[u8]) -> Result<Self, &'static str> {
         let line = [name, str::from_utf8(rest).map_err(|_| "is not UTF-8: save the file as UTF-8")?].concat();
-        let parsed = parser::Property::try_from(line.as_str()).ok().filter(|_| line.contains(':'));
-        let parsed = parsed.ok_or("is not of the form NAME:VALUE")?;
+        // The parser gives an empty value for a line whose parameters it cannot follow.
+        let is_whole = |it: &parser::Property| !it.val.as_str().is_empty() || line.ends_with(':');
+        let parsed = parser::Property::try_from(line.as_str()).ok().filter(is_whole);
+        let parsed = parsed.ok_or("is not of the form NAME:VALUE or NAME;KEY=VALUE:VALUE")?;
         let parameter = |key| {
             let found = parsed.params.iter().find(|it| it.key.as_str().eq_ignore_ascii_case(key));
             found.and_then(|it| Some(one_line(it.val.clone()?.unescape_text().as_str())))

@@ -63,7 +63,7 @@ impl Context<'_> {
         let last_year = self.reader.now.year().saturating_add(YEARS_AHEAD);
         let mut starts = BTreeMap::from([(start.instant, (start.clone(), length))]);
         for rule in main.all("RRULE") {
-            let expansion = rule::expand(&rule.value, &start, last_year)?;
+            let expansion = rule::expand(&rule.value, &start, self.zones.likely(), last_year)?;
             item.last_year = item.last_year.or(expansion.goes_on.then_some(last_year));
             starts.extend(expansion.starts.into_iter().map(|it| (it.instant, (it, length))));
         }
@@ -106,16 +106,15 @@ impl Context<'_> {
     fn added(&self, main: &Component, start: &Moment, length: Length) -> Result<Vec<(Moment, Length)>> {
         let mut added = Vec::new();
         for (property, text) in main.list("RDATE") {
-            let moment = |text| self.zones.one_of(property, text, &start.zone);
             let (from, to) = text.split_once('/').unwrap_or((text, ""));
-            let mut from = moment(from)?;
-            if from.all_day || start.all_day {
-                from = start.at(from.day_for(start).to_datetime(start.local.time()))?;
+            let mut from = self.zones.occurrence(property, from, start)?;
+            if from.all_day {
+                from = start.at(from.local.date().to_datetime(start.local.time()))?;
             }
             let length = match to {
                 "" => length,
                 _ if to.contains(['P', 'p']) => Length::parse(to)?,
-                _ => from.until(&moment(to)?)?,
+                _ => from.until(&self.zones.one_of(property, to, &start.zone)?)?,
             };
             added.push((from, length));
         }
@@ -126,8 +125,8 @@ impl Context<'_> {
     fn excluded(&self, main: &Component, start: &Moment) -> Result<(HashSet<Date>, HashSet<Timestamp>)> {
         let (mut days, mut instants) = (HashSet::new(), HashSet::new());
         for (property, text) in main.list("EXDATE") {
-            match self.zones.one_of(property, text, &start.zone)? {
-                moment if moment.all_day || start.all_day => days.insert(moment.day_for(start)),
+            match self.zones.occurrence(property, text, start)? {
+                moment if moment.all_day => days.insert(moment.local.date()),
                 moment => instants.insert(moment.instant),
             };
         }
@@ -146,7 +145,10 @@ impl Context<'_> {
             return Err("a RECURRENCE-ID with a RANGE is not supported".into());
         }
         let start = schedule.map(|it| it.start.clone()).or(self.start(change)?);
-        let original = self.zones.one_of(id, &id.value, start.as_ref().map_or(self.zones.own(), |it| &it.zone))?;
+        let original = match schedule {
+            Some(schedule) => self.zones.occurrence(id, &id.value, &schedule.start)?,
+            None => self.zones.one_of(id, &id.value, start.as_ref().map_or(self.zones.own(), |it| &it.zone))?,
+        };
         if let Some(name) = schedule.and_then(|it| it.names.get(&original.instant)) {
             return Ok((original, name.clone()));
         }

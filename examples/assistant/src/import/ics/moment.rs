@@ -14,6 +14,8 @@ pub(super) struct Moment {
     pub(super) zone: Zone,
     pub(super) all_day: bool,
     pub(super) instant: Timestamp,
+    /// Whether it was written in UTC, which hides the clock that it was read from.
+    in_utc: bool,
 }
 
 /// Days follow the clock through a change of offset, and the rest is exact.
@@ -33,6 +35,12 @@ impl Zones {
         let named = || property.zone.as_deref().map_or_else(|| Ok(floating.clone()), |name| self.get(name));
         Moment::parse(text, self.own(), named).map_err(|cause| format!("its {}: {cause}", property.name).into())
     }
+
+    /// A value that names an occurrence of the series that begins at `start`.
+    pub(super) fn occurrence(&self, property: &Property, text: &str, start: &Moment) -> Result<Moment> {
+        let moment = self.one_of(property, text, &start.zone)?;
+        if start.all_day { start.at(moment.day_meant(self.likely())?.into()) } else { Ok(moment) }
+    }
 }
 
 impl Moment {
@@ -45,13 +53,13 @@ impl Moment {
             return Self::new(day.into(), of_days.clone(), true);
         }
         match text.parse::<Timestamp>() {
-            Ok(instant) => Self::new(Zone::UTC.local(instant), Zone::UTC, false),
+            Ok(instant) => Ok(Self { in_utc: true, ..Self::new(Zone::UTC.local(instant), Zone::UTC, false)? }),
             Err(_) => Self::new(text.parse().map_err(invalid)?, of_times()?, false),
         }
     }
 
     pub(super) fn new(local: DateTime, zone: Zone, all_day: bool) -> Result<Self> {
-        Ok(Self { instant: zone.instant(local)?, local, zone, all_day })
+        Ok(Self { instant: zone.instant(local)?, local, zone, all_day, in_utc: false })
     }
 
     /// Another reading of the same clock.
@@ -66,9 +74,29 @@ impl Moment {
         if names_day { self.local.date() } else { start.zone.local(self.instant).date() }
     }
 
+    /// The day that it stands for in an all-day series. In UTC, it is the start or the end of the organiser's day.
+    pub(super) fn day_meant(&self, likely: &[Zone]) -> Result<Date> {
+        let (day, time) = (self.local.date(), self.local.time());
+        if !self.in_utc {
+            return Ok(day);
+        }
+        let mut readings = likely.iter().map(|zone| zone.local(self.instant));
+        if let Some(reading) = readings.find(|it| matches!((it.hour(), it.minute()), (0, 0) | (23, 59))) {
+            return Ok(reading.date());
+        }
+        let ends_a_day = time.minute() == 59 || time.second() == 59;
+        Ok(match (ends_a_day, time.hour()) {
+            (true, 0..=9) => day.yesterday()?,
+            (false, 13..) => day.tomorrow()?,
+            _ => day,
+        })
+    }
+
     pub(super) fn until(&self, end: &Self) -> Result<Length> {
         if self.all_day {
-            return Ok(Length::days(self.local.date().until(end.local.date())?.get_days()));
+            // An end with a time, such as 23:59, means the nearest midnight.
+            let days = self.local.date().until(end.local.date())?.get_days();
+            return Ok(Length::days(days + i32::from(end.local.hour() > 12)));
         }
         Ok(Length { days: 0, exact: self.instant.duration_until(end.instant) })
     }

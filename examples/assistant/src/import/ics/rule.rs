@@ -1,12 +1,14 @@
 //! Recurrence rules. `rrule` counts in clock readings, here disguised as UTC, and each is then placed in its zone.
 
-use jiff::Timestamp;
+use chrono::Datelike;
 use jiff::civil::{Date, DateTime};
 use jiff::tz::Offset;
+use jiff::{SignedDuration, Span, Timestamp};
 use rrule::{Frequency, NWeekday, RRule, Tz, Unvalidated};
 use throughline::Result;
 
 use super::moment::Moment;
+use super::zone::Zone;
 
 /// A daily event for 130 years.
 const MAX_OCCURRENCES: u16 = 50_000;
@@ -21,15 +23,18 @@ pub(super) struct Expansion {
     pub(super) goes_on: bool,
 }
 
-pub(super) fn expand(rule: &str, start: &Moment, last_year: i16) -> Result<Expansion> {
-    occurrences(&rule.to_uppercase().replace(' ', ""), start, last_year).map_err(|it| format!("its RRULE: {it}").into())
+/// `likely` are the zones in which the rule may have been written.
+pub(super) fn expand(rule: &str, start: &Moment, likely: &[Zone], last_year: i16) -> Result<Expansion> {
+    let rule = rule.to_uppercase().replace(' ', "");
+    occurrences(&rule, start, likely, last_year).map_err(|it| format!("its RRULE: {it}").into())
 }
 
-fn occurrences(rule: &str, start: &Moment, last_year: i16) -> Result<Expansion> {
+fn occurrences(rule: &str, start: &Moment, likely: &[Zone], last_year: i16) -> Result<Expansion> {
     // `rrule` refuses an UNTIL that is a plain date or comes before the start, and real exports have both.
     let parts = rule.split(';').filter(|part| !is_ignored(part, start));
     let (until, parts): (Vec<_>, Vec<_>) = parts.partition(|part| part.starts_with("UNTIL="));
-    let until = until.first().map(|part| last_reading(&part["UNTIL=".len()..], start)).transpose()?;
+    let until =
+        until.first().map_or(Ok(Timestamp::MAX), |part| last_instant(&part["UNTIL=".len()..], start, likely))?;
     let rule: RRule<Unvalidated> = parts.join(";").parse()?;
     check(&rule)?;
     let count = rule.get_count().map_or(usize::MAX, |count| count.max(1) as usize);
@@ -40,8 +45,11 @@ fn occurrences(rule: &str, start: &Moment, last_year: i16) -> Result<Expansion> 
     }
 
     let horizon = end_of(Date::new(last_year, 12, 31)?);
-    let last = until.map_or(horizon, |until| until.min(horizon));
-    let found = rule.build(disguised(start.local)?)?.before(disguised(last)?).all(MAX_OCCURRENCES + 1);
+    let last = start.zone.local(until);
+    // Where the clocks go back, a later reading may be an earlier instant.
+    let bound = last.saturating_add(SignedDuration::from_hours(2)).min(horizon);
+    let (rule, from) = adjusted(rule, start.local)?;
+    let found = rule.build(from)?.before(disguised(bound)?).all(MAX_OCCURRENCES + 1);
     if found.limited {
         return Err(format!("it repeats more than {MAX_OCCURRENCES} times, or too finely to work out").into());
     }
@@ -49,10 +57,26 @@ fn occurrences(rule: &str, start: &Moment, last_year: i16) -> Result<Expansion> 
     for date in found.dates {
         let local = Offset::UTC.to_datetime(Timestamp::from_second(date.timestamp())?);
         if local > start.local && starts.len() < count {
-            starts.push(start.at(local)?);
+            starts.extend(Some(start.at(local)?).filter(|it| it.instant <= until));
         }
     }
-    Ok(Expansion { goes_on: starts.len() < count && until.is_none_or(|until| until > horizon), starts })
+    Ok(Expansion { goes_on: starts.len() < count && last > horizon, starts })
+}
+
+/// The rule and the start with which `rrule` gives the days that RFC 5545 asks for, and perhaps some outside the series.
+fn adjusted(rule: RRule<Unvalidated>, start: DateTime) -> Result<(RRule<Unvalidated>, chrono::DateTime<Tz>)> {
+    // It would count positions in the first week from the start, and not from the week's first day.
+    if rule.get_freq() == Frequency::Weekly && !rule.get_by_set_pos().is_empty() {
+        let earlier = start.checked_sub(Span::new().try_weeks(rule.get_interval())?)?;
+        return Ok((rule.count(u32::MAX), disguised(earlier)?));
+    }
+    // It would take a numbered week for all seven days, and not the start's.
+    let start = disguised(start)?;
+    let days = rule.get_by_weekday().len() + rule.get_by_month_day().len() + rule.get_by_year_day().len();
+    if days == 0 && !rule.get_by_week_no().is_empty() {
+        return Ok((rule.by_weekday(vec![NWeekday::Every(start.weekday())]), start));
+    }
+    Ok((rule, start))
 }
 
 /// A program's own parts, and the times of day in an all-day series.
@@ -77,32 +101,18 @@ fn check(rule: &RRule<Unvalidated>) -> Result<()> {
     Err(problem.into())
 }
 
-/// What the series' clock reads at UNTIL.
-fn last_reading(until: &str, start: &Moment) -> Result<DateTime> {
+/// The last instant at which UNTIL lets an occurrence start.
+fn last_instant(until: &str, start: &Moment, likely: &[Zone]) -> Result<Timestamp> {
     // Some programs write "never" as the last day of 9999, which is past the last instant that `jiff` has.
     if until.starts_with("9999") {
-        return Ok(DateTime::MAX);
+        return Ok(Timestamp::MAX);
     }
-    let in_utc = until.ends_with('Z');
     let until = Moment::parse(until, &start.zone, || Ok(start.zone.clone()))?;
-    Ok(match (start.all_day, until.all_day) {
-        (false, false) => start.zone.local(until.instant),
-        (true, false) if in_utc => end_of(last_day(until.local, start.zone.local(until.instant))?),
-        _ => end_of(until.day_for(start)),
-    })
-}
-
-/// An all-day series may end at the first or last moment of a day in the organiser's zone, which is not named.
-fn last_day(utc: DateTime, own: DateTime) -> Result<Date> {
-    if matches!((own.hour(), own.minute()), (0, 0) | (23, 59)) {
-        return Ok(own.date());
+    if start.all_day || until.all_day {
+        start.zone.instant(end_of(until.day_meant(likely)?))
+    } else {
+        Ok(until.instant)
     }
-    let ends_a_day = utc.minute() == 59 || utc.second() == 59;
-    Ok(match (ends_a_day, utc.hour()) {
-        (true, 0..=9) => utc.date().yesterday()?,
-        (false, 13..) => utc.date().tomorrow()?,
-        _ => utc.date(),
-    })
 }
 
 fn end_of(day: Date) -> DateTime {

@@ -34,15 +34,27 @@ pub(super) struct Transition {
 pub(super) struct Zones {
     own: Zone,
     defined: HashMap<String, Result<Zone>>,
+    likely: Vec<Zone>,
 }
 
 impl Zones {
     pub(super) fn of(calendar: &Component, own: &TimeZone) -> Self {
         let definitions = calendar.children.iter().filter(|it| it.name == "VTIMEZONE").map(|it| (it.text("TZID"), it));
         // The database knows a place's history, where Outlook writes only today's rule. But "EST" may mean anything.
-        let needed = definitions.filter(|(name, _)| !name.contains(['/', ' ']) || Zone::named(name).is_none());
+        let needed = definitions.clone().filter(|(name, _)| !name.contains(['/', ' ']) || Zone::named(name).is_none());
         let defined = needed.map(|(name, definition)| (name.into(), Zone::defined(definition))).collect();
-        Self { own: Zone::Known(own.clone()), defined }
+        let mut zones = Self { own: Zone::Known(own.clone()), defined, likely: Vec::new() };
+        let names = [calendar.text("X-WR-TIMEZONE")].into_iter().chain(definitions.map(|(name, _)| name));
+        zones.likely = names.filter_map(|name| zones.get(name).ok()).collect();
+        if zones.likely.is_empty() {
+            zones.likely.push(zones.own.clone());
+        }
+        zones
+    }
+
+    /// Where the organiser may be: in the zones that the calendar declares, or else in the person's.
+    pub(super) fn likely(&self) -> &[Zone] {
+        &self.likely
     }
 
     /// The person's.
@@ -84,7 +96,7 @@ impl Zone {
             let moment = |text| Moment::parse(text, &before, || Ok(before.clone()));
             let mut onsets = vec![moment(period.text("DTSTART"))?];
             for rule in period.all("RRULE") {
-                onsets.extend(rule::expand(&rule.value, &onsets[0], LAST_YEAR)?.starts);
+                onsets.extend(rule::expand(&rule.value, &onsets[0], &[], LAST_YEAR)?.starts);
             }
             for (_, text) in period.list("RDATE") {
                 onsets.push(moment(text)?);

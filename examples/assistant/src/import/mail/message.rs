@@ -1,10 +1,11 @@
 //! One email as the mailbox stores it.
 
 use jiff::Timestamp;
-use jiff::fmt::rfc2822::DateTimeParser;
-use mail_parser::{HeaderForm, Message, MessageParser, PartFlags, PartKind, html_to_text};
+use mail_parser::{HeaderForm, Message, MessageParser, PartFlags};
 use throughline::Result;
 
+use super::date::Dated;
+use super::text;
 use crate::import::Reader;
 use crate::import::item::{Item, Kind};
 use crate::import::report::Note;
@@ -49,24 +50,18 @@ pub(super) fn item(bytes: &[u8], delivered: Option<Timestamp>, reader: &mut Read
         reader.note(Note::Garbled);
     }
 
-    let dates = message.date().into_iter().chain(message.all_received().filter_map(|hop| hop.date()));
-    let sent = dates.filter(|date| date.is_valid()).map(|date| date.to_timestamp()).next();
-    let sent = sent.or_else(|| date_without_seconds(&message));
-    let received_at = sent.or(delivered.map(Timestamp::as_second)).unwrap_or_else(|| {
-        reader.note(Note::Undated);
-        reader.now.timestamp().as_second()
+    let dated = Dated::of(&message);
+    let sent = dated.map(|it| it.instant);
+    let sure = sent.filter(|_| dated.is_some_and(|it| it.has_zone)).or(delivered);
+    let received_at = sure.unwrap_or_else(|| {
+        reader.note(if sent.is_some() { Note::Zoneless } else { Note::Undated });
+        sent.unwrap_or(reader.now.timestamp())
     });
     // Some senders use one id for many emails, so the id alone would lose those.
     let id = message.message_id().map_or_else(|| one_line(&format!("{sender} {body}")), str::to_owned);
-    let identity = [&*id, &sent.unwrap_or_default().to_string(), &subject];
-    let values = mail::values([&sender, &subject, &body], received_at, state == State::Unread);
+    let identity = [&*id, &sent.unwrap_or_default().as_second().to_string(), &subject];
+    let values = mail::values([&sender, &subject, &body], received_at.as_second(), state == State::Unread);
     Ok(Some(Item::new(Kind::Mail, &identity, (state as i64, 0), [(String::new(), Some(values))].into())))
-}
-
-/// `mail_parser` gives no date for a time such as "09:00 GMT".
-fn date_without_seconds(message: &Message) -> Option<i64> {
-    let text = message.headers().all("Date").next()?.raw_value().trim_ascii();
-    DateTimeParser::new().relaxed_weekday(true).parse_timestamp(text).ok().map(Timestamp::as_second)
 }
 
 fn sender(message: &Message) -> String {
@@ -91,19 +86,13 @@ fn body(message: &Message) -> String {
 
 /// Every part of the text, since Apple Mail splits it around pictures.
 fn texts(message: &Message) -> Vec<String> {
-    let plain: Vec<_> = message.text_bodies().map(String::from).collect();
+    let plain: Vec<_> = message.text_body().filter_map(text::of).collect();
     if plain.iter().any(|text| !text.trim().is_empty()) {
         return plain;
     }
     // Some senders leave the plain version blank, and the parser takes text of an odd type for an attachment.
     let unnamed = message.root().parts().filter(|part| part.attachment_name().is_none());
-    let prose = unnamed.filter(|part| !part.is_content_type("text", "calendar"));
-    prose
-        .filter_map(|part| match part.kind() {
-            PartKind::Html => part.text().map(|html| html_to_text(&html)),
-            _ => part.text().map(String::from),
-        })
-        .collect()
+    unnamed.filter(|part| !part.is_content_type("text", "calendar")).filter_map(text::of).collect()
 }
 
 fn state(message: &Message) -> State {
