@@ -5,7 +5,7 @@ use throughline_core::storage::Scan;
 use throughline_core::{Error, Metadata, Rows, Timestamp};
 
 use crate::caller::OWNER;
-use crate::threads::check_metadata;
+use crate::threads::{TEMPORARY, check_metadata};
 use crate::wire::derived_id;
 use crate::{ApiError, App, Caller};
 
@@ -16,7 +16,10 @@ pub(crate) struct Draft {
 }
 
 /// Each is kept by its id, and again by its age in everyone's list and its owner's, so that a search can stop early.
+/// That of a stateless run is in a list for upkeep too.
 pub(crate) struct Drafts(Rows<(String, Draft)>);
+
+const TEMPORARIES: &str = "temporary/";
 
 fn key(id: &str) -> String {
     format!("id/{id}")
@@ -35,7 +38,9 @@ impl Draft {
     fn keys(&self, id: &str) -> Vec<String> {
         let owner = self.metadata.get(OWNER).and_then(|owner| owner.as_str());
         let place = |owner| format!("{}{:019}/{id}", list(owner), i64::MAX - self.created_at.as_millis());
-        [key(id), place(None)].into_iter().chain(owner.map(|owner| place(Some(owner)))).collect()
+        let temporary =
+            self.metadata.get(TEMPORARY).filter(|mark| **mark == true).map(|_| format!("{TEMPORARIES}{id}"));
+        [key(id), place(None)].into_iter().chain(owner.map(|owner| place(Some(owner)))).chain(temporary).collect()
     }
 }
 
@@ -53,6 +58,11 @@ impl Drafts {
     /// The caller's, with their ids, newest first.
     pub(crate) fn scan(&self, caller: &Caller) -> Scan<(String, Draft)> {
         self.0.scan(&list(caller.owner()))
+    }
+
+    /// Those of stateless runs, with their ids.
+    pub(crate) fn temporary(&self) -> Scan<(String, Draft)> {
+        self.0.scan(TEMPORARIES)
     }
 
     /// For an id that is known to be free.

@@ -54,6 +54,28 @@ impl App {
                 }
             }
         }
+        self.drop_temporary_drafts(before).await
+    }
+
+    /// A delayed run that is cancelled or refused never makes its draft a thread.
+    async fn drop_temporary_drafts(&self, before: i64) -> Result<(), ApiError> {
+        let mut scan = self.drafts().temporary();
+        while let page = scan.page(1_000).await?
+            && !page.is_empty()
+        {
+            for (_, (id, draft)) in page {
+                let runs = self.agenda().runs(&id).await?;
+                let ends = runs.iter().map(|it| it.run().ticket.closed.map_or(i64::MAX, |(_, at)| at.as_millis()));
+                if ends.max().unwrap_or(draft.created_at.as_millis()) >= before {
+                    continue;
+                }
+                // Read last, since a run may have left the agenda for the log.
+                match self.survey(&id).await? {
+                    Some(_) => self.drafts().remove(&id).await?,
+                    None => self.delete_thread(&id).await?,
+                }
+            }
+        }
         Ok(())
     }
 }
