@@ -56,6 +56,19 @@ impl Pause {
 #[serde(transparent)]
 pub struct PauseId(String);
 
+impl PauseId {
+    /// The id that [`bits`](Self::bits) gave this number for.
+    pub fn from_bits(bits: u128) -> Self {
+        Self(format!("{:016x}-{}", bits >> 64, bits as u64))
+    }
+
+    /// The id as one number, or `None` if it was made from text that is no id.
+    pub fn bits(&self) -> Option<u128> {
+        let (life, number) = self.split_once('-').filter(|(life, _)| life.len() == 16)?;
+        Some(u128::from(u64::from_str_radix(life, 16).ok()?) << 64 | u128::from(number.parse::<u64>().ok()?))
+    }
+}
+
 impl Deref for PauseId {
     type Target = str;
 

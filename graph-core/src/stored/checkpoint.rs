@@ -30,6 +30,19 @@ pub struct Checkpoint {
     pub parent: Option<Parent>,
 }
 
+impl Checkpoint {
+    /// The point that this one goes on from, given the checkpoint before it in the log. That is where a rollback went
+    /// back to, and for a thread's first input or edit it is the [origin](CheckpointId::ORIGIN).
+    pub fn follows(&self, previous: Option<CheckpointId>) -> Option<CheckpointId> {
+        // A fork's parent is in another log, and a fork starts its own.
+        match (&self.parent, self.id.entry) {
+            (None, 1) => previous.or(Some(CheckpointId::ORIGIN)),
+            (Some(parent), 2..) => parent.checkpoint.or(previous),
+            _ => previous,
+        }
+    }
+}
+
 /// What led to a [`Checkpoint`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -55,6 +68,23 @@ pub enum CheckpointKind {
 pub struct CheckpointId {
     pub(crate) entry: u64,
     pub(crate) position: usize,
+}
+
+impl CheckpointId {
+    /// The state that a thread was made with, before any update. No history lists it, but until it is pruned it can be
+    /// read, forked and rolled back to.
+    pub const ORIGIN: Self = Self { entry: 1, position: 0 };
+
+    /// The least id that is greater, so that the history [`before`](crate::History::before) it starts with this one.
+    #[must_use]
+    pub fn just_after(self) -> Self {
+        Self { position: self.position.saturating_add(1), ..self }
+    }
+
+    /// As text that sorts as the ids do, and parses like the short form.
+    pub fn padded(self) -> String {
+        format!("{:010}.{:08}", self.entry, self.position)
+    }
 }
 
 impl fmt::Display for CheckpointId {

@@ -10,6 +10,7 @@ use super::view::{past_status, view};
 use super::{Segment, StoredThread};
 use crate::delta::Deltas;
 use crate::log::{Image, Page, replay};
+use crate::storage::Head;
 use crate::{Checkpoint, CheckpointId, Delta, Error, ThreadState, Timestamp};
 
 /// A page of a thread's past, newest first. [`StoredThread::history`] makes one.
@@ -38,8 +39,9 @@ pub struct PastState {
 pub struct Past<'a> {
     /// The checkpoint.
     pub checkpoint: Checkpoint,
-    /// The one before it in the log.
-    pub previous: Option<CheckpointId>,
+    /// The point that it [follows](Checkpoint::follows). If the page reaches back to where that was pruned, it is the
+    /// checkpoint before it in the log.
+    pub follows: Option<CheckpointId>,
     image: &'a Image,
 }
 
@@ -87,6 +89,7 @@ impl History {
         let page = async {
             let Span { mut image, entries, after } = self.span().await?;
             let (mut previous, mut page) = (after, Vec::new());
+            let oldest = entries.first().filter(|_| after.is_none()).map_or(0, |entry| entry.sequence);
             for entry in entries {
                 for record in replay::records(&entry)? {
                     let (id, record) = record?;
@@ -95,7 +98,9 @@ impl History {
                         && self.reaches(id)
                     {
                         let checkpoint = replay::describe(id, entry.time, kind, &image);
-                        page.push(read(Past { checkpoint, previous: previous.replace(id), image: &image }));
+                        let follows = checkpoint.follows(previous).filter(|it| it.entry >= oldest).or(previous);
+                        page.push(read(Past { checkpoint, follows, image: &image }));
+                        previous = Some(id);
                     }
                 }
             }
@@ -173,6 +178,13 @@ impl StoredThread {
         self.named(async { inspect(&self.image_at(checkpoint).await?.0) }).await
     }
 
+    /// Whether the log still has the commit that made this checkpoint, which a [prune](Self::prune) may have dropped.
+    pub async fn has_kept(&self, checkpoint: CheckpointId) -> Result<bool, Error> {
+        let before = Head { sequence: checkpoint.entry.saturating_sub(1), ..Head::default() };
+        let loaded = self.named(self.load_after(before, checkpoint.entry)).await?;
+        Ok(loaded.is_some_and(|loaded| !loaded.entries.is_empty()))
+    }
+
     /// What turns the state at one checkpoint into that at another, which may be earlier or later.
     pub async fn diff(&self, from: CheckpointId, to: CheckpointId) -> Result<Vec<Delta>, Error> {
         Ok(Deltas::between(self.inspect_at(from).await?.values, self.inspect_at(to).await?.values).0)
@@ -185,7 +197,11 @@ impl StoredThread {
 
     pub(crate) async fn image_at(&self, checkpoint: CheckpointId) -> Result<(Image, Timestamp), Error> {
         let segment = self.segment(Some(checkpoint.entry)).await?.filter(|segment| segment.last == checkpoint.entry);
-        replay::image_at(&segment.ok_or_else(|| replay::unknown(checkpoint))?.pages, checkpoint)
+        let pages = segment.ok_or_else(|| replay::unknown(checkpoint))?.pages;
+        match pages.first() {
+            Some(first) if checkpoint == CheckpointId::ORIGIN => Ok((replay::first_snapshot(&pages)?, first.time)),
+            _ => replay::image_at(&pages, checkpoint),
+        }
     }
 }
 

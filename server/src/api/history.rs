@@ -10,7 +10,7 @@ use throughline_core::{Checkpoint, CheckpointId, Metadata, Past, StoredThread};
 use super::body::Body;
 use super::listing::{check_page, has_all};
 use super::params::Params;
-use super::state::{View, just_after};
+use super::state::View;
 use super::{Reply, Unsupported};
 use crate::run::Address;
 use crate::wire::Shown;
@@ -47,7 +47,7 @@ pub(super) async fn page(
     let limit = check_page(query.limit.unwrap_or(10), 0)?;
     let checkpoint = query.before.get("configurable").unwrap_or(&query.before).as_object().cloned();
     let mut before = Address { checkpoint, checkpoint_id: query.before.as_str().map(Into::into) }.id()?;
-    before = only.map(just_after).or(before);
+    before = only.map(CheckpointId::just_after).or(before);
     let (stored, limit) = (app.storage.thread(thread), if only.is_some() { limit.min(1) } else { limit });
     let matches = |it: &Checkpoint| {
         only.is_none_or(|only| only == it.id) && has_all(&metadata(thread, Some(it), it.step), &query.metadata)
@@ -89,6 +89,6 @@ async fn narrow(
     }
     found.truncate(limit);
     let Some((first, last)) = found.first().zip(found.last()) else { return Ok(0) };
-    *before = Some(just_after(first.1));
+    *before = Some(first.1.just_after());
     Ok(last.0 - first.0 + 1)
 }

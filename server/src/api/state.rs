@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 use throughline_core::service::Survey;
-use throughline_core::{Checkpoint, CheckpointId, Error, Past, START};
+use throughline_core::{Checkpoint, CheckpointId, Error, Past, START, ThreadState};
 
 use super::body::Body;
 use super::listing::{has_values, select_shown};
@@ -72,17 +72,24 @@ pub(super) async fn find(
         subgraphs: query.subgraphs,
         select: &query.select,
     };
-    let shown = if let Some(wanted) = wanted {
-        let (view, page) = (view(&found), stored.history().before(just_after(wanted)).limit(1));
+    let shown = if wanted == Some(CheckpointId::ORIGIN) {
+        view(&found).origin(&stored.inspect_at(CheckpointId::ORIGIN).await?)
+    } else if let Some(wanted) = wanted {
+        let (view, page) = (view(&found), stored.history().before(wanted.just_after()).limit(1));
         let shown = page.map(|past| (past.checkpoint.id == wanted).then(|| view.past(&past))).await?.pop().flatten();
         shown.ok_or_else(|| ApiError::not_found("checkpoint", &wanted.to_string()))?
-    } else if let Some((survey, (checkpoint, previous))) = found.survey().and_then(|it| Some((it, it.checkpoint()?))) {
-        view(&found).present(survey, Some(checkpoint), Some(previous))
+    } else if let Some(survey) = found.survey()
+        && let Some((checkpoint, previous)) = survey.checkpoint()
+        && let Some(parent) = checkpoint.follows(Some(previous))
+        && stored.has_kept(parent).await?
+    {
+        view(&found).present(survey, Some(checkpoint), Some(parent))
     } else {
         // The checkpoint is read first: a resume that names one older than the pause it saw is refused, which is safe.
-        let (newest, found) = (stored.history().limit(2).await?, app.thread(&caller, thread).await?);
+        let newest = stored.history().limit(2).map(|past| (past.checkpoint, past.follows)).await?;
+        let (found, newest) = (app.thread(&caller, thread).await?, newest.first());
         let survey = found.survey().ok_or_else(|| ApiError::not_found("thread", thread))?;
-        view(&found).present(survey, newest.first(), newest.get(1).map(|it| it.id))
+        view(&found).present(survey, newest.map(|it| &it.0), newest.and_then(|it| it.1))
     };
     shown.map(Json)
 }
@@ -100,14 +107,23 @@ impl View<'_> {
         &self,
         survey: &Survey,
         checkpoint: Option<&Checkpoint>,
-        previous: Option<CheckpointId>,
+        parent: Option<CheckpointId>,
     ) -> Result<Shown, ApiError> {
-        self.show(Snapshot { thread: self.thread, state: &survey.state, checkpoint, previous }, || survey.values())
+        self.show(Snapshot { thread: self.thread, state: &survey.state, checkpoint, parent }, || survey.values())
     }
 
     pub(super) fn past(&self, past: &Past<'_>) -> Result<Shown, ApiError> {
-        let (checkpoint, previous) = (Some(&past.checkpoint), past.previous);
-        self.show(Snapshot { thread: self.thread, state: &past.state(), checkpoint, previous }, || past.values())
+        let (checkpoint, parent) = (Some(&past.checkpoint), past.follows);
+        self.show(Snapshot { thread: self.thread, state: &past.state(), checkpoint, parent }, || past.values())
+    }
+
+    fn origin(&self, state: &ThreadState<Value>) -> Result<Shown, ApiError> {
+        let mut shown =
+            Snapshot { thread: self.thread, state, checkpoint: None, parent: None }.show(&self.dialect, false);
+        shown["checkpoint"] = address(self.thread, Some(CheckpointId::ORIGIN));
+        (shown["metadata"]["source"], shown["metadata"]["step"]) = ("input".into(), (-1).into());
+        shown["values"] = self.dialect.values(state.values.clone());
+        select_shown(shown.into(), self.select)
     }
 
     fn show(
@@ -118,15 +134,6 @@ impl View<'_> {
         let values = has_values(self.select).then(values).transpose()?.map(|values| self.dialect.text(values));
         select_shown(Shown { rest: snapshot.show(&self.dialect, self.subgraphs), values }, self.select)
     }
-}
-
-/// An id before which the newest checkpoint is `id`.
-pub(super) fn just_after(id: CheckpointId) -> CheckpointId {
-    let text = id.to_string();
-    let next = text
-        .split_once('.')
-        .and_then(|(entry, at)| format!("{entry}.{}", at.parse::<u32>().ok()?.checked_add(1)?).parse().ok());
-    next.unwrap_or(id)
 }
 
 pub(super) async fn update(
@@ -167,7 +174,7 @@ impl StateUpdate {
             Some((id, state)) => (Some(id), state.values),
             None => (None, dialect.context(|| found.values())?),
         };
-        let (mut values, _) = dialect.input(self.values.unwrap_or_default(), &state)?;
+        let (mut values, aliases) = dialect.input(self.values.unwrap_or_default(), &state)?;
         graph.check(&values)?;
         if let Some(id) = past {
             graph.roll_back(thread, id).await?;
@@ -176,6 +183,7 @@ impl StateUpdate {
             graph.seed(thread, &std::mem::replace(&mut values, json!({})), draft.metadata.clone()).await?;
             app.drafts().remove(thread).await?;
         }
+        app.keep_aliases(thread, [aliases]).await?;
         if found.survey().is_some() || as_node.is_some() {
             graph.edit(thread, &values, as_node).await?;
         }

@@ -16,7 +16,7 @@ use throughline_core::{Metadata, Status};
 
 use crate::stream::Modes;
 use crate::threads::Found;
-use crate::wire::{Aliases, time};
+use crate::wire::{Aliases, new_id, time};
 use crate::{ApiError, App, Caller};
 
 /// What the server keeps in a ticket.
@@ -30,6 +30,9 @@ pub(crate) struct Note {
     pub(crate) metadata: Metadata,
     #[serde(skip_serializing_if = "Aliases::is_empty")]
     pub(crate) aliases: Aliases,
+    /// The ticket only keeps aliases.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_no_run: bool,
 }
 
 #[derive(Clone)]
@@ -75,7 +78,7 @@ impl Run {
         json!({
             "run_id": key, "thread_id": self.thread, "assistant_id": note.assistant, "status": self.status(),
             "created_at": time(*issued_at), "updated_at": time(closed.map_or(*issued_at, |(_, at)| at)),
-            "metadata": note.metadata, "multitask_strategy": note.strategy, "kwargs": {},
+            "metadata": note.metadata, "multitask_strategy": note.strategy, "kwargs": {}, "cancel_reason": null,
         })
     }
 
@@ -114,6 +117,24 @@ impl App {
         let found = self.thread(caller, thread).await?;
         runs.retain(|run| found.tickets().all(|ticket| ticket.key != run.id()));
         runs.extend(found.tickets().map(|ticket| Run::logged(thread, &found, ticket)));
+        runs.retain(|run| !run.note().is_no_run);
         Ok(runs)
+    }
+
+    /// Keeps ids of messages that came by no run of this thread.
+    pub(crate) async fn keep_aliases(
+        &self,
+        thread: &str,
+        all: impl IntoIterator<Item = Aliases>,
+    ) -> Result<(), ApiError> {
+        let mut tickets = Vec::new();
+        for mut rest in all.into_iter().map(|aliases| aliases.into_iter().peekable()) {
+            // A ticket's note is small.
+            while rest.peek().is_some() {
+                let note = Note { aliases: rest.by_ref().take(200).collect(), is_no_run: true, ..Note::default() };
+                tickets.push(Ticket::new(new_id(), &note)?);
+            }
+        }
+        if tickets.is_empty() { Ok(()) } else { Ok(self.storage.thread(thread).keep_tickets(tickets).await?) }
     }
 }

@@ -1,7 +1,7 @@
 //! Reading a client's resume as a decision. Nothing here waits: it is bound to the pause that it is given.
 
 use serde_json::Value;
-use throughline_core::{Decision, Pause};
+use throughline_core::{Decision, Pause, PauseId};
 
 use crate::ApiError;
 use crate::served::Served;
@@ -20,7 +20,8 @@ pub(super) struct Resume<'a> {
 impl Resume<'_> {
     /// With no value, it approves the gates, as LangGraph carries on past its static interrupts.
     pub(super) fn decision(mut self, value: Option<&Value>) -> Result<Decision, ApiError> {
-        let by_id = value.and_then(Value::as_object).filter(|it| it.keys().any(|key| is_interrupt_id(key)));
+        // An id in the engine's form or in LangGraph's must not pass for a key of an answer.
+        let by_id = value.and_then(Value::as_object).filter(|it| it.keys().any(|key| pause_id(key).bits().is_some()));
         let decision = match by_id {
             Some(by_id) => {
                 by_id.iter().map(|(id, value)| self.decide(&pause_id(id), value)).collect::<Result<_, _>>()?
@@ -40,9 +41,9 @@ impl Resume<'_> {
             let remedy = format!("resume with {{\"{id}\": …}}, or give the checkpoint");
             return Err(ApiError::invalid(format!("the gate of `{node}` takes only named decisions: {remedy}")));
         }
-        let mut ids: Vec<&str> = pause.gates().iter().map(|gate| &*gate.id).collect();
+        let mut ids: Vec<_> = pause.gates().iter().map(|gate| &gate.id).collect();
         ids.dedup();
-        ids.extend(pause.questions().iter().map(|it| &*it.id).chain(pause.doubts().iter().map(|it| &*it.id)));
+        ids.extend(pause.questions().iter().map(|it| &it.id).chain(pause.doubts().iter().map(|it| &it.id)));
         match (ids.as_slice(), value) {
             ([], _) => {
                 Err(ApiError::conflict("the thread waits for a signal, a topic or a time, and not for a resume"))
@@ -54,11 +55,11 @@ impl Resume<'_> {
         }
     }
 
-    fn decide(&mut self, id: &str, value: &Value) -> Result<Decision, ApiError> {
-        if self.pause.questions().iter().any(|question| *question.id == *id) {
+    fn decide(&mut self, id: &PauseId, value: &Value) -> Result<Decision, ApiError> {
+        if self.pause.questions().iter().any(|question| question.id == *id) {
             return Ok(Decision::answer(id, value));
         }
-        if self.pause.doubts().iter().any(|doubt| *doubt.id == *id) {
+        if self.pause.doubts().iter().any(|doubt| doubt.id == *id) {
             return match value["type"].as_str() {
                 Some("happened") => Ok(Decision::happened(id, &value["value"])),
                 Some("did_not_happen") => Ok(Decision::did_not_happen(id)),
@@ -67,7 +68,7 @@ impl Resume<'_> {
                 )),
             };
         }
-        if self.pause.gates().iter().all(|gate| *gate.id != *id) {
+        if self.pause.gates().iter().all(|gate| gate.id != *id) {
             return Err(ApiError::conflict(format!(
                 "the interrupt `{}` is not waiting",
                 interrupt_id(id).escape_debug()
@@ -95,13 +96,6 @@ pub(super) fn passed_on(values: Option<&Value>, interrupts: &[Value]) -> Result<
     let mut values = values.and_then(Value::as_object).ok_or_else(|| ApiError::invalid(remedy))?.clone();
     values.retain(|id, _| interrupts.iter().any(|interrupt| interrupt["id"] == *id));
     Ok((!values.is_empty()).then(|| values.into()))
-}
-
-/// One in the engine's form or in LangGraph's, which must not pass for a key of an answer.
-fn is_interrupt_id(key: &str) -> bool {
-    let is_hex = |text: &str, length| text.len() == length && text.bytes().all(|byte| byte.is_ascii_hexdigit());
-    is_hex(key, 32)
-        || key.split_once('-').is_some_and(|(life, number)| is_hex(life, 16) && number.parse::<u64>().is_ok())
 }
 
 #[derive(Debug, PartialEq)]

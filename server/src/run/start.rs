@@ -96,13 +96,14 @@ impl App {
         thread: &str,
         survey: &Survey,
         decision: Decision,
+        aliases: Aliases,
     ) -> Result<Option<Run>, ApiError> {
         let decision = decision.by(caller.name());
         let Some(assistant) = self.own_assistant(&survey.graph).filter(|_| self.graphs.contains_key(&survey.graph))
         else {
             return Ok(self.storage.thread(thread).decide(decision).await.map(|()| None)?);
         };
-        let ticket = Ticket::new(new_id(), &Note { assistant: assistant.id, ..Note::default() })?;
+        let ticket = Ticket::new(new_id(), &Note { assistant: assistant.id, aliases, ..Note::default() })?;
         let (order, metadata) = (Order::Decide(decision), Metadata::new());
         let submission = Submission { thread: thread.into(), order, ticket, metadata };
         self.submit(&**self.graph(&survey.graph)?, submission, survey.entry).await.map(Some)
@@ -167,7 +168,8 @@ impl Launch<'_> {
     fn ticket(&self, id: &str, aliases: Aliases) -> Result<Ticket, ApiError> {
         let RunRequest { multitask_strategy: strategy, metadata, .. } = self.request;
         let (assistant, modes) = (self.assistant.id.clone(), self.request.modes());
-        let note = Note { assistant, strategy: *strategy, modes, metadata: metadata.clone(), aliases };
+        let note =
+            Note { assistant, strategy: *strategy, modes, metadata: metadata.clone(), aliases, is_no_run: false };
         let configs = [&self.request.config, &self.assistant.settings().config];
         let limit = configs.iter().find_map(|config| config.get("recursion_limit")?.as_u64());
         Ok(Ticket::new(id, &note)?.step_limit(limit))
@@ -231,7 +233,16 @@ impl Launch<'_> {
     ) -> Result<(Order, Aliases), ApiError> {
         let stored = self.app.storage.thread(thread);
         let (values, aliases) = match past {
-            Some(past) => self.input(dialect, &stored.inspect_at(past).await?.values)?,
+            Some(past) => {
+                let state = stored.inspect_at(past).await?.values;
+                // The client means to leave its first message behind, and would find it still there.
+                if past == CheckpointId::ORIGIN
+                    && state["messages"] != self.graph.initial().unwrap_or_default()["messages"]
+                {
+                    return Err(ApiError::conflict("the thread was made with its first messages: start another"));
+                }
+                self.input(dialect, &state)?
+            }
             None => self.input(dialect, &dialect.context(|| found.values())?)?,
         };
         if let Some(past) = past {
@@ -271,6 +282,9 @@ impl Launch<'_> {
             (_, _, None, None) if command.is_some() => return Err(ApiError::invalid("the command has no `resume`")),
             (Some(past), ..) if command.is_some() => {
                 return Err(ApiError::conflict(format!("the thread has moved on from checkpoint {past}")));
+            }
+            (Some(CheckpointId::ORIGIN), ..) => {
+                return Err(ApiError::invalid("a run from before the thread's first input needs an `input`"));
             }
             // No approval is given: a gate there is shown anew.
             (Some(past), ..) => self.graph.roll_back(thread, past).await.map(|()| Order::Replay)?,

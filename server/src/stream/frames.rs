@@ -164,7 +164,8 @@ impl Frames {
     fn checkpoint(&mut self, spot: &Spot, logged: &Logged, tail: &Tail) -> Result<(), Error> {
         let wanted = tail.checkpoint().filter(|_| self.modes.has_any(&[Mode::Checkpoints, Mode::Debug]));
         let Some((checkpoint, previous)) = wanted else { return Ok(()) };
-        let snapshot = Snapshot { thread: &self.thread, state: &tail.state(), checkpoint: Some(checkpoint), previous };
+        let parent = checkpoint.follows(previous);
+        let snapshot = Snapshot { thread: &self.thread, state: &tail.state(), checkpoint: Some(checkpoint), parent };
         let mut shown = snapshot.show(&self.dialect, false);
         shown["values"] = self.dialect.tree(&tail.values("")?);
         let config = |at: &Value| json!((!at.is_null()).then(|| json!({ "configurable": at })));

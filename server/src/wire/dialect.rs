@@ -15,7 +15,7 @@ use crate::ApiError;
 use crate::run::Note;
 use crate::served::Served;
 
-/// The ids that a client gave its messages, by their fingerprints. A stored message has no id, so a run keeps these.
+/// The ids that a client gave its messages, by the keys that a [`Namer`] gives. A stored message has no id, so tickets keep these.
 pub(crate) type Aliases = BTreeMap<String, String>;
 
 pub(crate) struct Dialect {
@@ -77,18 +77,15 @@ impl Dialect {
 
     /// Names the messages that are appended to `state`.
     pub(crate) fn namer(&self, state: &Value) -> Namer<'_> {
-        let mut namer = self.namer_in(self.thread.clone());
+        let mut namer = Namer::new(self.thread.clone(), &self.aliases);
         messages_in(state).iter().flatten().for_each(|message| _ = namer.name(message));
         namer
     }
 
     /// Names the messages of a task whose place in the conversation is not known yet.
     pub(crate) fn namer_for_task(&self, task: &str) -> Namer<'_> {
-        self.namer_in(derived_id(&[&self.thread, task]))
-    }
-
-    fn namer_in(&self, scope: String) -> Namer<'_> {
-        Namer { scope, aliases: &self.aliases, seen: HashMap::new(), replies: 0 }
+        static NONE: Aliases = Aliases::new();
+        Namer::new(derived_id(&[&self.thread, task]), &NONE)
     }
 
     /// A client's input as an update to `state`. A message that the thread has already, by its id, is left out.
@@ -111,8 +108,8 @@ impl Dialect {
                 Some(_) => return Err(invalid("a message cannot be replaced: run from a checkpoint before it".into())),
                 None => {}
             }
-            let (_, fingerprint) = namer.name(&message);
-            aliases.extend(id.map(|id| (fingerprint, id.to_owned())));
+            let (_, key) = namer.name(&message);
+            aliases.extend(id.map(|id| (key, id.to_owned())));
             new.push(message);
         }
         *given = json!(new);
@@ -125,27 +122,43 @@ fn messages_in(values: &Value) -> Option<Vec<Message>> {
 }
 
 /// Gives each message of a conversation an id that lasts as the conversation grows.
+///
+/// An id depends on what came before, since `useStream` branches from where it first sees one, on whichever branch.
 pub(crate) struct Namer<'a> {
     scope: String,
     aliases: &'a Aliases,
     /// How often each kind and text has come.
     seen: HashMap<(&'static str, String), usize>,
+    /// A digest of the messages so far, and one of those up to the user's last.
+    trail: String,
+    asked: String,
     replies: usize,
 }
 
-impl Namer<'_> {
-    /// A reply's id does not depend on its text, so its first token can have it.
-    pub(crate) fn next_reply(&self) -> String {
-        derived_id(&[&self.scope, &self.replies.to_string()])
+impl<'a> Namer<'a> {
+    fn new(scope: String, aliases: &'a Aliases) -> Self {
+        Self { scope, aliases, seen: HashMap::new(), trail: String::new(), asked: String::new(), replies: 0 }
     }
 
-    /// The message's id and its fingerprint.
+    /// A reply's id depends on neither its text nor what its node puts before it, so its first token can have it.
+    pub(crate) fn next_reply(&self) -> String {
+        derived_id(&[&self.scope, &self.asked, &self.replies.to_string()])
+    }
+
+    /// The message's id, and the key for an alias of it, which holds in a copy of the thread too.
     fn name(&mut self, message: &Message) -> (String, String) {
         let (kind, text) = message::essence(message);
         let nth = self.seen.entry((kind, text.clone())).and_modify(|count| *count += 1).or_default();
-        let fingerprint = derived_id(&[&self.scope, kind, &nth.to_string(), &text]);
-        let own = if kind == "ai" { self.next_reply() } else { fingerprint.clone() };
-        self.replies += usize::from(kind == "ai");
-        (self.aliases.get(&fingerprint).cloned().unwrap_or(own), fingerprint)
+        let fingerprint = derived_id(&[kind, &nth.to_string(), &text]);
+        self.trail = derived_id(&[&self.trail, &fingerprint]);
+        let own = || if kind == "ai" { self.next_reply() } else { derived_id(&[&self.scope, &self.trail]) };
+        let id = self.aliases.get(&self.trail).or(self.aliases.get(&fingerprint)).cloned().unwrap_or_else(own);
+        match kind {
+            "ai" => self.replies += 1,
+            "human" => self.asked.clone_from(&self.trail),
+            _ => {}
+        }
+        // Queued input cannot know its trail, so that is the key only if another branch has taken the fingerprint.
+        (id, if self.aliases.contains_key(&fingerprint) { self.trail.clone() } else { fingerprint })
     }
 }

@@ -8,7 +8,7 @@ pub(crate) mod state;
 
 pub(crate) use dialect::{Aliases, Dialect, Namer};
 pub(crate) use shown::Shown;
-use throughline_core::Timestamp;
+use throughline_core::{PauseId, Timestamp};
 use uuid::Uuid;
 
 /// RFC 3339 with a fixed width, so that times sort as text.
@@ -22,15 +22,14 @@ pub(crate) fn derived_id(parts: &[&str]) -> String {
 }
 
 /// A pause's id as 32 hex digits, since a LangGraph graph that passes an interrupt on knows an id by that form.
-pub(crate) fn interrupt_id(pause: &str) -> String {
-    let packed = |(life, number): (&str, &str)| Some(format!("{life}{:016x}", number.parse::<u64>().ok()?));
-    pause.split_once('-').and_then(packed).unwrap_or_else(|| pause.into())
+pub(crate) fn interrupt_id(pause: &PauseId) -> String {
+    pause.bits().map_or_else(|| pause.to_string(), |bits| format!("{bits:032x}"))
 }
 
 /// Undoes [`interrupt_id`], and leaves any other id as it is.
-pub(crate) fn pause_id(interrupt: &str) -> String {
-    let packed = u128::from_str_radix(interrupt, 16).ok().filter(|_| interrupt.len() == 32);
-    packed.map_or_else(|| interrupt.into(), |packed| format!("{:016x}-{}", packed >> 64, packed as u64))
+pub(crate) fn pause_id(interrupt: &str) -> PauseId {
+    let bits = u128::from_str_radix(interrupt, 16).ok().filter(|_| interrupt.len() == 32);
+    bits.map_or_else(|| interrupt.to_owned().into(), PauseId::from_bits)
 }
 
 pub(crate) fn new_id() -> String {

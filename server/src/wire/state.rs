@@ -2,13 +2,13 @@
 
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
-use throughline_core::{Checkpoint, CheckpointId, CheckpointKind, Pause, Status, ThreadState};
+use throughline_core::{Checkpoint, CheckpointId, CheckpointKind, Pause, PauseId, Status, ThreadState};
 
 use super::{Dialect, derived_id, interrupt_id, time};
 
 /// Something that a paused thread waits for.
 pub(crate) struct Interrupt<'a> {
-    id: &'a str,
+    id: &'a PauseId,
     value: Value,
     /// The root graph's node that it arose in.
     node: &'a str,
@@ -23,7 +23,7 @@ impl Interrupt<'_> {
 }
 
 fn waits(pause: &Pause) -> Vec<Interrupt<'_>> {
-    fn at<'a>(id: &'a str, subgraph: &'a [String], node: &'a str, value: Value) -> Interrupt<'a> {
+    fn at<'a>(id: &'a PauseId, subgraph: &'a [String], node: &'a str, value: Value) -> Interrupt<'a> {
         Interrupt { id, value, node: subgraph.first().map_or(node, String::as_str), problem: None }
     }
     let gates = pause.gates().chunk_by(|a, b| a.id == b.id).map(|together| {
@@ -111,9 +111,7 @@ pub(crate) fn interrupts_by_task<S>(thread: &str, state: &ThreadState<S>) -> Map
 
 /// The id is padded, since `useStream` takes the branch with the greatest id, as text, for the newest.
 pub(crate) fn address(thread: &str, checkpoint: Option<CheckpointId>) -> Value {
-    let padded = |(entry, position): (&str, &str)| format!("{entry:0>10}.{position:0>8}");
-    let checkpoint = checkpoint.and_then(|id| id.to_string().split_once('.').map(padded));
-    json!({ "thread_id": thread, "checkpoint_ns": "", "checkpoint_id": checkpoint })
+    json!({ "thread_id": thread, "checkpoint_ns": "", "checkpoint_id": checkpoint.map(CheckpointId::padded) })
 }
 
 pub(crate) fn metadata(thread: &str, checkpoint: Option<&Checkpoint>, step: u64) -> Value {
@@ -131,16 +129,13 @@ pub(crate) struct Snapshot<'a, S> {
     pub(crate) thread: &'a str,
     pub(crate) state: &'a ThreadState<S>,
     pub(crate) checkpoint: Option<&'a Checkpoint>,
-    /// The checkpoint before it in the log.
-    pub(crate) previous: Option<CheckpointId>,
+    pub(crate) parent: Option<CheckpointId>,
 }
 
 impl<S> Snapshot<'_, S> {
     /// All but its `values`.
     pub(crate) fn show(self, dialect: &Dialect, subgraphs: bool) -> Value {
-        let Self { thread, state, checkpoint, previous } = self;
-        let branched = checkpoint.and_then(|it| it.parent.as_ref()).filter(|parent| parent.thread == thread);
-        let parent = branched.and_then(|parent| parent.checkpoint).or(previous);
+        let Self { thread, state, checkpoint, parent } = self;
         json!({
             "tasks": tasks(thread, state, subgraphs.then_some(dialect)),
             "interrupts": interrupts(state),

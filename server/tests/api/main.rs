@@ -2,6 +2,7 @@
 
 extern crate throughline_core as throughline;
 
+mod branches;
 mod graphs;
 mod guards;
 mod harness;

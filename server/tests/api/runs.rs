@@ -94,6 +94,34 @@ async fn a_delayed_run_can_be_cancelled_or_refused() {
 }
 
 #[tokio::test]
+async fn a_stateless_run_that_never_starts_leaves_nothing() {
+    let storage = Storage::from(Memory::new());
+    let (api, mut runs) = (Api::serving(graphs::server(storage.clone()).unwrap()).await, Vec::new());
+    for _ in 0..3 {
+        let made = api.ok("POST /runs", run("jobs", json!({}), json!({ "after_seconds": 3_600 }))).await;
+        runs.push(format!("/threads/{0}/runs/{0}", made["run_id"].as_str().unwrap()));
+    }
+    api.ok(&format!("POST {}/cancel?reason=taken", runs[0]), Null).await;
+    // The wall clock cannot be moved on, so the cancel is moved back.
+    let rows = |space| storage.rows::<serde_json::Value>(space);
+    let agenda = rows("throughline.server.agenda");
+    for (key, mut row) in agenda.scan("run/").all().await.unwrap() {
+        row.pointer_mut("/run/ticket/closed/1").into_iter().for_each(|at| *at = 0.into());
+        agenda.write([(key, Some(&row))]).await.unwrap();
+    }
+    api.ok(&format!("POST {}/cancel", runs[1]), Null).await;
+
+    tokio::time::pause();
+    tokio::time::sleep(std::time::Duration::from_secs(70)).await;
+    tokio::time::resume();
+    assert_eq!(agenda.scan("run/").all().await.unwrap().len(), 2);
+    assert_eq!(rows("throughline.server.drafts").scan("id/").all().await.unwrap().len(), 2);
+    assert_eq!(api.call(&format!("GET {}", runs[0]), Null).await.0, 404);
+    assert_eq!(api.get(&runs[1]).await.get("cancel_reason"), Some(&Null));
+    assert_eq!(api.get(&runs[2]).await["status"], "pending");
+}
+
+#[tokio::test]
 async fn a_shutdown_finishes_the_step_and_hands_the_run_over() {
     let storage = Storage::from(Memory::new());
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();

@@ -10,6 +10,7 @@ import { after, test } from "node:test";
 import { setTimeout } from "node:timers/promises";
 import { coerceMessageLikeToMessage, HumanMessage } from "@langchain/core/messages";
 import { Client } from "@langchain/langgraph-sdk";
+import { getBranchContext, getMessagesMetadataMap } from "@langchain/langgraph-sdk/ui";
 
 const folder = mkdtempSync(join(tmpdir(), "throughline-"));
 const server = spawn(process.env.THROUGHLINE_TEST_SERVER ?? "", [join(folder, "runs.db"), "0"]);
@@ -91,6 +92,27 @@ test("history forks", async () => {
   const fork = await client.threads.updateState(thread, { values: { label: "b" }, checkpoint });
   const values = await client.runs.wait(thread, "jobs", { checkpointId: String(fork.configurable?.checkpoint_id) });
   assert.deepEqual(logOf(values), ["a:2", "b:1"]);
+});
+
+test("an edit of the first message makes a branch, as useStream sees it", async () => {
+  const thread = await newThread();
+  /** @type {(content: string, checkpoint?: any) => Promise<unknown>} */
+  const say = (content, checkpoint) =>
+    client.runs.wait(thread, "chat", { input: { messages: [{ type: "human", content }] }, checkpoint });
+  const view = async (branch = "") => {
+    const history = await client.threads.getHistory(thread);
+    const branchContext = getBranchContext(branch, history);
+    /** @type {(values: any) => any[]} */
+    const getMessages = (values) => values.messages;
+    const [first] = getMessagesMetadataMap({ initialValues: null, history, getMessages, branchContext });
+    return { first, texts: getMessages(branchContext.threadHead?.values).map((message) => message.content) };
+  };
+  await say("tea");
+  await say("milk", (await view()).first.firstSeenState?.parent_checkpoint);
+  const { first, texts } = await view();
+  assert.deepEqual(texts, ["milk", "You said milk"]);
+  const other = first.branchOptions?.find((branch) => branch !== first.branch);
+  assert.deepEqual((await view(other)).texts, ["tea", "You said tea"]);
 });
 
 for (const [multitaskStrategy, left] of /** @type {const} */ ([
