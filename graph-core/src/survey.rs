@@ -5,13 +5,12 @@ use std::sync::Arc;
 
 use serde_json::value::RawValue;
 
-use crate::log::{Book, Mail, Queued, Record};
-use crate::run::Halt;
+use crate::log::{Book, Mail};
 use crate::service::Ticket;
-use crate::storage::{Loaded, busy};
+use crate::storage::Loaded;
 use crate::stored::view::{status, view};
 use crate::stored::{Fold, Known, Present};
-use crate::{Checkpoint, CheckpointId, Error, ErrorKind, Status, Storage, StoredThread, ThreadState, Timestamp};
+use crate::{Checkpoint, CheckpointId, Error, ErrorKind, Storage, StoredThread, ThreadState};
 
 /// A thread with its [`Ticket`]s, counting the input and metadata that are still in its inbox.
 #[derive(Clone, Debug)]
@@ -79,27 +78,6 @@ impl StoredThread {
     /// Reads the thread as it stands, with its tickets.
     pub async fn survey(&self) -> Result<Survey, Error> {
         self.survey_from(None).await
-    }
-
-    /// Remembers tickets for their notes alone, as if each was cancelled before it started. The thread stays as it
-    /// stands, and one that is running is `Busy`.
-    pub async fn keep_tickets(&self, tickets: Vec<Ticket>) -> Result<(), Error> {
-        self.named(async {
-            let mut opened = self.open_with_mail().await?.unless_held()?;
-            if opened.book.image().end.is_none() {
-                return Err(busy());
-            }
-            // By way of the queue, since any other ticket ends a pause.
-            for ticket in tickets {
-                let (key, ticket) = (ticket.key.clone(), Some(ticket));
-                let (version, writes, metadata, deadline, supersedes) = Default::default();
-                let queued = Queued { key: key.clone(), version, writes, metadata, deadline, supersedes, ticket };
-                opened.book.write(Record::Queue(Box::new(queued)))?;
-                opened.book.write(Record::Close { key, status: Status::Cancelled, at: Timestamp::now() })?;
-            }
-            self.let_go(opened, Ok(Halt::Waiting)).await.map(drop)
-        })
-        .await
     }
 
     async fn survey_from(&self, loaded: Option<Loaded>) -> Result<Survey, Error> {

@@ -159,7 +159,7 @@ fn message(message: &Message) -> Value {
         Part::Signature(_) | Part::Opaque(_) => None,
     };
     let (role, parts) = match message {
-        Message::User { content } | Message::Note { content } | Message::Summary { content, .. } => {
+        Message::User { content, .. } | Message::Note { content, .. } | Message::Summary { content, .. } => {
             ("user", vec![text(content)])
         }
         Message::Assistant(reply) => ("assistant", reply.parts.iter().filter_map(part).collect()),

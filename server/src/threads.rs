@@ -154,7 +154,7 @@ impl App {
     }
 
     pub(crate) fn dialect(&self, id: &str, found: &Found) -> Dialect {
-        Dialect::new(found.survey().and_then(|survey| self.graphs.get(&survey.graph)), id, found.tickets())
+        Dialect::new(found.survey().and_then(|survey| self.graphs.get(&survey.graph)), id)
     }
 
     /// The thread's row. A query has no filter by id, so it starts from the greatest id that could come before.

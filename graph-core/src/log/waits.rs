@@ -25,7 +25,7 @@ struct Open<'a> {
 
 impl Image {
     pub(crate) fn id(&self, number: u64) -> PauseId {
-        format!("{:016x}-{number}", self.incarnation.as_u64_pair().1).into()
+        PauseId::from_bits(self.incarnation.as_u128() << 64 | u128::from(number))
     }
 
     pub(crate) fn idempotency_key(&self, path: &Path) -> Uuid {
@@ -232,8 +232,7 @@ impl Image {
     }
 
     pub(super) fn number_of(&self, id: &PauseId) -> Result<u64, Error> {
-        let parts = id.split_once('-').filter(|(life, _)| life.len() == 16 && u64::from_str_radix(life, 16).is_ok());
-        match parts.and_then(|(_, number)| number.parse().ok()) {
+        match id.bits().map(|bits| bits as u64) {
             Some(number) if self.id(number) != *id => Err(error!(
                 Stale,
                 "`{id}` belongs to another thread, or to this one before it was remade or rolled back"

@@ -75,7 +75,6 @@ pub trait State: Storable {
     fn visit_fields<V: Visitor<Self>>(visitor: &mut V) -> Result<(), V::Error>;
 
     /// The default state, if the type has one.
-    #[doc(hidden)]
     fn initial() -> Option<Self>;
 }
 

@@ -57,8 +57,8 @@ pub(crate) async fn summary_of(
 /// A message as text, with up to `result_bytes` of a tool's result.
 pub(crate) fn line(message: &Message, result_bytes: usize) -> String {
     match message {
-        Message::User { content } => format!("user: {content}"),
-        Message::Note { content } | Message::Summary { content, .. } => format!("note: {content}"),
+        Message::User { content, .. } => format!("user: {content}"),
+        Message::Note { content, .. } | Message::Summary { content, .. } => format!("note: {content}"),
         Message::Tool(result) => {
             let content = result.content.to_string();
             let (shown, rest) = content.split_at(content.floor_char_boundary(result_bytes));

@@ -16,18 +16,26 @@ const MAX_ID_BYTES: usize = 256;
 #[non_exhaustive]
 pub enum Message {
     /// What the person said.
+    #[non_exhaustive]
     User {
         /// The text.
         content: String,
+        /// See [`Message::id`].
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        id: Option<String>,
     },
     /// What the model said.
     Assistant(Shared<Reply>),
     /// The answer to one of the model's tool calls.
     Tool(Shared<ToolResult>),
     /// What the application tells the model, such as that the person has undone a turn. It is sent in the user's role.
+    #[non_exhaustive]
     Note {
         /// The text.
         content: String,
+        /// See [`Message::id`].
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        id: Option<String>,
     },
     /// Stands in for the conversation before it, which an agent no longer sends. The thread still has it all.
     Summary {
@@ -41,7 +49,7 @@ pub enum Message {
 impl Message {
     /// A message from the person.
     pub fn user(content: impl Into<String>) -> Self {
-        Self::User { content: content.into() }
+        Self::User { content: content.into(), id: None }
     }
 
     /// A plain text message from the assistant.
@@ -51,12 +59,35 @@ impl Message {
 
     /// A message from the application.
     pub fn note(content: impl Into<String>) -> Self {
-        Self::Note { content: content.into() }
+        Self::Note { content: content.into(), id: None }
+    }
+
+    /// Gives it an [`id`](Self::id). A summary takes none.
+    #[must_use]
+    pub fn with_id(self, id: impl Into<String>) -> Self {
+        let id = Some(id.into());
+        match self {
+            Self::User { content, .. } => Self::User { content, id },
+            Self::Note { content, .. } => Self::Note { content, id },
+            Self::Assistant(reply) => Reply { id, ..Reply::clone(&reply) }.into(),
+            Self::Tool(result) => Self::Tool(ToolResult { id, ..ToolResult::clone(&result) }.into()),
+            summary @ Self::Summary { .. } => summary,
+        }
+    }
+
+    /// The name by which the application, or a client of the server, knows it. No model is sent this.
+    pub fn id(&self) -> Option<&str> {
+        match self {
+            Self::User { id, .. } | Self::Note { id, .. } => id.as_deref(),
+            Self::Assistant(reply) => reply.id.as_deref(),
+            Self::Tool(result) => result.id.as_deref(),
+            Self::Summary { .. } => None,
+        }
     }
 
     /// The text, if this message is the person's.
     pub fn as_user(&self) -> Option<&str> {
-        if let Self::User { content } = self { Some(content) } else { None }
+        if let Self::User { content, .. } = self { Some(content) } else { None }
     }
 
     /// The reply, if this message is the model's.
@@ -88,6 +119,9 @@ pub struct Reply {
     /// The member of a team who said it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub speaker: Option<String>,
+    /// See [`Message::id`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
 }
 
 impl Reply {
@@ -209,7 +243,8 @@ impl ToolCall {
     }
 
     fn result(&self, content: Value, failed: bool) -> Message {
-        Message::Tool(ToolResult { call_id: self.id.clone(), name: self.name.clone(), content, failed }.into())
+        let (call_id, name) = (self.id.clone(), self.name.clone());
+        Message::Tool(ToolResult { call_id, name, content, failed, id: None }.into())
     }
 }
 
@@ -226,4 +261,7 @@ pub struct ToolResult {
     /// Whether the call failed or was not made.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub failed: bool,
+    /// See [`Message::id`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
 }

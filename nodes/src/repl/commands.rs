@@ -151,7 +151,7 @@ impl<S: PlanState, P: Person> Exchange<'_, S, P> {
         self.say(&format!("Took back {what}. Anything that its tools changed stays changed.")).await?;
 
         // What other commands did is not undone, so the model must still know of it.
-        let is_command = |it: &&Message| matches!(it, Message::Note { content } if content.starts_with(RAN));
+        let is_command = |it: &&Message| matches!(it, Message::Note { content, .. } if content.starts_with(RAN));
         let note = format!("{RAN} /undo, which took back {what}. Anything that tools changed for it stays changed.");
         self.tell_model(undone.iter().filter(is_command).cloned().chain([Message::note(note)]).collect()).await
     }

@@ -12,7 +12,7 @@ use throughline_core::{Decision, Signal, Topic};
 use super::body::Body;
 use super::params::Params;
 use super::{DONE, Done, Reply};
-use crate::wire::{Aliases, Dialect, pause_id};
+use crate::wire::{Dialect, pause_id};
 use crate::{ApiError, App, Caller};
 
 /// How many signals can wait on one thread.
@@ -46,14 +46,13 @@ pub(super) struct Letter {
 }
 
 impl Verdict {
-    fn decision(self, app: &App, thread: &str, survey: &Survey, aliases: &mut Aliases) -> Result<Decision, ApiError> {
+    fn decision(self, app: &App, thread: &str, survey: &Survey) -> Result<Decision, ApiError> {
         Ok(match self {
             Self::Approve { id, edit: None } => Decision::approve(pause_id(&id)),
             Self::Approve { id, edit: Some(edit) } => {
                 let graph = app.graph(&survey.graph)?;
-                let dialect = Dialect::new(Some(graph), thread, survey.tickets());
-                let (edit, given) = dialect.input(edit, &dialect.context(|| survey.values())?)?;
-                aliases.extend(given);
+                let dialect = Dialect::new(Some(graph), thread);
+                let edit = dialect.input(edit, &dialect.context(|| survey.values())?)?;
                 graph.approve_with(&pause_id(&id), &edit)?
             }
             Self::Reject { id, reason } => Decision::reject(pause_id(&id), reason.unwrap_or_default()),
@@ -82,10 +81,8 @@ pub(super) async fn decide(
 ) -> Reply {
     let (thread, found) = (params.thread(), app.thread(&caller, params.thread()).await?);
     let survey = found.survey().ok_or_else(has_not_run)?;
-    let mut aliases = Aliases::new();
-    let decisions = body.decisions.into_iter().map(|it| it.decision(&app, thread, survey, &mut aliases));
-    let decision = decisions.collect::<Result<_, _>>()?;
-    Ok(Json(json!(app.start_decided(&caller, thread, survey, decision, aliases).await?.map(|run| run.show()))))
+    let decision = body.decisions.into_iter().map(|it| it.decision(&app, thread, survey)).collect::<Result<_, _>>()?;
+    Ok(Json(json!(app.start_decided(&caller, thread, survey, decision).await?.map(|run| run.show()))))
 }
 
 pub(super) async fn signal(State(app): State<App>, caller: Caller, params: Params, Body(letter): Body<Letter>) -> Done {

@@ -169,12 +169,12 @@ impl StateUpdate {
             }
             _ => None,
         };
-        let dialect = Dialect::new(Some(graph), thread, found.tickets());
+        let dialect = Dialect::new(Some(graph), thread);
         let (past, state) = match past {
             Some((id, state)) => (Some(id), state.values),
             None => (None, dialect.context(|| found.values())?),
         };
-        let (mut values, aliases) = dialect.input(self.values.unwrap_or_default(), &state)?;
+        let mut values = dialect.input(self.values.unwrap_or_default(), &state)?;
         graph.check(&values)?;
         if let Some(id) = past {
             graph.roll_back(thread, id).await?;
@@ -183,7 +183,6 @@ impl StateUpdate {
             graph.seed(thread, &std::mem::replace(&mut values, json!({})), draft.metadata.clone()).await?;
             app.drafts().remove(thread).await?;
         }
-        app.keep_aliases(thread, [aliases]).await?;
         if found.survey().is_some() || as_node.is_some() {
             graph.edit(thread, &values, as_node).await?;
         }

@@ -13,7 +13,6 @@ use super::params::Params;
 use super::state::StateUpdate;
 use super::{DONE, Done, Reply, Unsupported};
 use crate::drafts::Draft;
-use crate::run::Note;
 use crate::threads::{Found, check_metadata};
 use crate::wire::{Shown, new_id};
 use crate::{ApiError, App, Caller};
@@ -130,11 +129,7 @@ pub(super) async fn copy(State(app): State<App>, caller: Caller, params: Params)
     let id = new_id();
     match app.thread(&caller, params.thread()).await? {
         Found::Draft(draft) => _ = app.new_thread(&caller, &id, draft.metadata).await?,
-        Found::Stored(survey) => {
-            app.graph(&survey.graph)?.copy(params.thread(), &id).await?;
-            let aliases: Vec<_> = survey.tickets().filter_map(|it| Some(it.note::<Note>()?.aliases)).collect();
-            app.keep_aliases(&id, aliases).await?;
-        }
+        Found::Stored(survey) => app.graph(&survey.graph)?.copy(params.thread(), &id).await?,
     }
     app.show_thread(&id, app.thread(&caller, &id).await?).await.map(Json)
 }

@@ -16,7 +16,7 @@ use throughline_core::{Metadata, Status};
 
 use crate::stream::Modes;
 use crate::threads::Found;
-use crate::wire::{Aliases, new_id, time};
+use crate::wire::time;
 use crate::{ApiError, App, Caller};
 
 /// What the server keeps in a ticket.
@@ -28,11 +28,6 @@ pub(crate) struct Note {
     pub(crate) modes: Modes,
     #[serde(skip_serializing_if = "Metadata::is_empty")]
     pub(crate) metadata: Metadata,
-    #[serde(skip_serializing_if = "Aliases::is_empty")]
-    pub(crate) aliases: Aliases,
-    /// The ticket only keeps aliases.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub(crate) is_no_run: bool,
 }
 
 #[derive(Clone)]
@@ -117,24 +112,6 @@ impl App {
         let found = self.thread(caller, thread).await?;
         runs.retain(|run| found.tickets().all(|ticket| ticket.key != run.id()));
         runs.extend(found.tickets().map(|ticket| Run::logged(thread, &found, ticket)));
-        runs.retain(|run| !run.note().is_no_run);
         Ok(runs)
-    }
-
-    /// Keeps ids of messages that came by no run of this thread.
-    pub(crate) async fn keep_aliases(
-        &self,
-        thread: &str,
-        all: impl IntoIterator<Item = Aliases>,
-    ) -> Result<(), ApiError> {
-        let mut tickets = Vec::new();
-        for mut rest in all.into_iter().map(|aliases| aliases.into_iter().peekable()) {
-            // A ticket's note is small.
-            while rest.peek().is_some() {
-                let note = Note { aliases: rest.by_ref().take(200).collect(), is_no_run: true, ..Note::default() };
-                tickets.push(Ticket::new(new_id(), &note)?);
-            }
-        }
-        if tickets.is_empty() { Ok(()) } else { Ok(self.storage.thread(thread).keep_tickets(tickets).await?) }
     }
 }

@@ -14,7 +14,7 @@ use crate::assistants::Assistant;
 use crate::drafts::Draft;
 use crate::served::{Order, Served, Submission};
 use crate::threads::{Found, TEMPORARY, check_id};
-use crate::wire::{Aliases, Dialect, new_id, state};
+use crate::wire::{Dialect, new_id, state};
 use crate::{ApiError, App, Caller};
 
 /// How many runs can wait on one thread.
@@ -74,7 +74,7 @@ impl App {
             return Ok(run);
         }
         let run = if is_delayed {
-            let (ticket, graph) = (launch.ticket(id, Aliases::new())?, &launch.assistant.settings().graph_id);
+            let (ticket, graph) = (launch.ticket(id)?, &launch.assistant.settings().graph_id);
             self.agenda().delay(caller, thread, ticket, graph, request).await?
         } else {
             launch.submit(thread, found, id).await?
@@ -96,14 +96,13 @@ impl App {
         thread: &str,
         survey: &Survey,
         decision: Decision,
-        aliases: Aliases,
     ) -> Result<Option<Run>, ApiError> {
         let decision = decision.by(caller.name());
         let Some(assistant) = self.own_assistant(&survey.graph).filter(|_| self.graphs.contains_key(&survey.graph))
         else {
             return Ok(self.storage.thread(thread).decide(decision).await.map(|()| None)?);
         };
-        let ticket = Ticket::new(new_id(), &Note { assistant: assistant.id, aliases, ..Note::default() })?;
+        let ticket = Ticket::new(new_id(), &Note { assistant: assistant.id, ..Note::default() })?;
         let (order, metadata) = (Order::Decide(decision), Metadata::new());
         let submission = Submission { thread: thread.into(), order, ticket, metadata };
         self.submit(&**self.graph(&survey.graph)?, submission, survey.entry).await.map(Some)
@@ -136,7 +135,7 @@ impl Launch<'_> {
                 "a run that starts later needs an `input`, and no `command` or `checkpoint`",
             ));
         }
-        self.input(&Dialect::new(Some(self.graph), "", []), &Value::Null).map(drop)
+        self.input(&Dialect::new(Some(self.graph), ""), &Value::Null).map(drop)
     }
 
     /// The run's thread, and whether that is a draft with a row.
@@ -165,24 +164,23 @@ impl Launch<'_> {
         Ok((found, is_drafted))
     }
 
-    fn ticket(&self, id: &str, aliases: Aliases) -> Result<Ticket, ApiError> {
+    fn ticket(&self, id: &str) -> Result<Ticket, ApiError> {
         let RunRequest { multitask_strategy: strategy, metadata, .. } = self.request;
         let (assistant, modes) = (self.assistant.id.clone(), self.request.modes());
-        let note =
-            Note { assistant, strategy: *strategy, modes, metadata: metadata.clone(), aliases, is_no_run: false };
+        let note = Note { assistant, strategy: *strategy, modes, metadata: metadata.clone() };
         let configs = [&self.request.config, &self.assistant.settings().config];
         let limit = configs.iter().find_map(|config| config.get("recursion_limit")?.as_u64());
         Ok(Ticket::new(id, &note)?.step_limit(limit))
     }
 
-    fn input(&self, dialect: &Dialect, state: &Value) -> Result<(Value, Aliases), ApiError> {
+    fn input(&self, dialect: &Dialect, state: &Value) -> Result<Value, ApiError> {
         let mut input = self.defaults.clone();
         input.extend(self.request.input.clone().unwrap_or_default());
         if self.request.is_from_a_node() {
             input.retain(|key, _| self.graph.has_field(key) && !self.graph.is_internal(key));
         }
-        let (values, aliases) = dialect.input(input, state)?;
-        Ok(self.graph.check(&values).map(|()| (values, aliases))?)
+        let values = dialect.input(input, state)?;
+        Ok(self.graph.check(&values).map(|()| values)?)
     }
 
     async fn submit(&self, thread: &str, found: Found, id: &str) -> Result<Run, ApiError> {
@@ -190,7 +188,7 @@ impl Launch<'_> {
         if let Some(other) = found.survey().map(|survey| &survey.graph).filter(|graph| *graph != name.as_str()) {
             return Err(ApiError::conflict(format!("the thread belongs to the graph `{other}`, and not to `{name}`")));
         }
-        let dialect = Dialect::new(Some(self.graph), thread, found.tickets());
+        let dialect = Dialect::new(Some(self.graph), thread);
         let named = self.request.checkpoint()?;
         // Read after the thread, so that a checkpoint which is still the head is that of the pause which was read.
         let past = match named {
@@ -201,7 +199,7 @@ impl Launch<'_> {
         if past.is_some() || only_edits {
             found.refuse_busy()?;
         }
-        let (order, aliases) = match (&self.request.input, found.survey()) {
+        let order = match (&self.request.input, found.survey()) {
             (None, Some(survey)) => self.carry_on(thread, survey, &dialect, named.is_some(), past).await?,
             (Some(_), Some(survey))
                 if let Some(pause) = &survey.state.pause
@@ -209,8 +207,8 @@ impl Launch<'_> {
             {
                 let values = self.request.configured("__pregel_resume_map");
                 match passed_on(values, &state::interrupts(&survey.state))? {
-                    Some(values) => (self.decide(pause, false, None, Some(&values))?, Aliases::new()),
-                    None => (Order::Replay, Aliases::new()),
+                    Some(values) => self.decide(pause, false, None, Some(&values))?,
+                    None => Order::Replay,
                 }
             }
             (None, None) if self.request.command.is_some() => return Err(nothing_waits()),
@@ -220,7 +218,7 @@ impl Launch<'_> {
         if found.metadata().get("assistant_id").is_none_or(|id| *id != self.assistant.id) {
             metadata.insert("assistant_id".into(), self.assistant.id.clone().into());
         }
-        let submission = Submission { thread: thread.into(), order, ticket: self.ticket(id, aliases)?, metadata };
+        let submission = Submission { thread: thread.into(), order, ticket: self.ticket(id)?, metadata };
         self.app.submit(&**self.graph, submission, found.survey().map_or(0, |survey| survey.entry)).await
     }
 
@@ -230,9 +228,9 @@ impl Launch<'_> {
         found: &Found,
         dialect: &Dialect,
         past: Option<CheckpointId>,
-    ) -> Result<(Order, Aliases), ApiError> {
+    ) -> Result<Order, ApiError> {
         let stored = self.app.storage.thread(thread);
-        let (values, aliases) = match past {
+        let values = match past {
             Some(past) => {
                 let state = stored.inspect_at(past).await?.values;
                 // The client means to leave its first message behind, and would find it still there.
@@ -263,7 +261,7 @@ impl Launch<'_> {
         for ticket in queued.iter().filter(|_| matches!(if_busy, IfBusy::Interrupt | IfBusy::RollBack)) {
             stored.cancel_ticket(&ticket.key).await?;
         }
-        Ok((Order::Input { values, if_busy, is_first: found.survey().is_none() }, aliases))
+        Ok(Order::Input { values, if_busy, is_first: found.survey().is_none() })
     }
 
     async fn carry_on(
@@ -273,12 +271,11 @@ impl Launch<'_> {
         dialect: &Dialect,
         at_checkpoint: bool,
         past: Option<CheckpointId>,
-    ) -> Result<(Order, Aliases), ApiError> {
+    ) -> Result<Order, ApiError> {
         let command = self.request.command.as_ref();
         let (resume, update) = command.map_or((None, None), |it| (it.resume.as_ref(), it.update.clone()));
-        let (edit, aliases) =
-            update.map(|it| dialect.input(it, &dialect.context(|| survey.values())?)).transpose()?.unzip();
-        let order = match (past, &survey.state.pause, resume, edit) {
+        let edit = update.map(|it| dialect.input(it, &dialect.context(|| survey.values())?)).transpose()?;
+        Ok(match (past, &survey.state.pause, resume, edit) {
             (_, _, None, None) if command.is_some() => return Err(ApiError::invalid("the command has no `resume`")),
             (Some(past), ..) if command.is_some() => {
                 return Err(ApiError::conflict(format!("the thread has moved on from checkpoint {past}")));
@@ -293,8 +290,7 @@ impl Launch<'_> {
             (_, None, Some(_), _) => return Err(nothing_waits()),
             (_, None, None, None) if at_checkpoint && !survey.busy => Order::Replay,
             (_, None, None, None) => Order::CarryOn,
-        };
-        Ok((order, aliases.unwrap_or_default()))
+        })
     }
 
     fn decide(

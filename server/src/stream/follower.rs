@@ -142,7 +142,7 @@ impl Follower {
             self.cursor = id;
             self.feed.send_if_modified(|recent| (recent.read = recent.read.max(id), false).1);
             if self.is_wanted() && self.tail.is_source_of(&sent) {
-                self.learn_dialect(false);
+                self.learn_dialect();
                 self.frames.sent(id, &sent, &self.tail)?;
             }
         } else {
@@ -151,11 +151,11 @@ impl Follower {
         Ok(true)
     }
 
-    /// A new run may have brought ids for messages.
-    fn learn_dialect(&mut self, anew: bool) {
-        if !std::mem::replace(&mut self.knows_dialect, true) || anew {
+    /// The graph is not known until the thread has an entry.
+    fn learn_dialect(&mut self) {
+        if !std::mem::replace(&mut self.knows_dialect, true) {
             let graph = self.app.graphs.get(self.tail.graph());
-            self.frames.dialect = Dialect::new(graph, &self.thread, self.tail.tickets());
+            self.frames.dialect = Dialect::new(graph, &self.thread);
         }
     }
 
@@ -169,7 +169,7 @@ impl Follower {
             self.inside.clone_from(&logged.was_serving);
         }
         let (was_wanted, is_new) = (self.is_wanted(), self.tail.serving() != self.inside.as_deref());
-        self.learn_dialect(is_new);
+        self.learn_dialect();
         if is_new {
             let left = std::mem::replace(&mut self.inside, self.tail.serving().map(Into::into));
             if self.run.is_none() {

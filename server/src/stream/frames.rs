@@ -43,7 +43,7 @@ struct Spot {
 
 impl Frames {
     pub(super) fn new(thread: &str, modes: Modes, seen: Option<EventId>) -> Self {
-        let (dialect, (ready, replies)) = (Dialect::new(None, thread, []), Default::default());
+        let (dialect, (ready, replies)) = (Dialect::new(None, thread), Default::default());
         Self {
             ready,
             modes,
@@ -192,7 +192,7 @@ impl Frames {
     }
 
     /// Only a lone task of the root graph knows where in the conversation its messages will be.
-    fn namer(&self, task: &str, subgraph: &[Name], tail: &Tail) -> Result<Namer<'_>, Error> {
+    fn namer(&self, task: &str, subgraph: &[Name], tail: &Tail) -> Result<Namer, Error> {
         let is_alone = self.dialect.is_chat() && subgraph.is_empty() && tail.step().1 == 1;
         Ok(if is_alone {
             self.dialect.namer(&self.dialect.context(|| tail.values(""))?)

@@ -58,7 +58,7 @@ pub(crate) fn schemas(graph: &Arc<dyn Served>) -> Value {
         };
         (field.clone(), json!({ "type": kind, "default": default }))
     };
-    let initial = graph.initial().map(|state| Dialect::new(Some(graph), "", []).values(state));
+    let initial = graph.initial().map(|state| Dialect::new(Some(graph), "").values(state));
     let fields = initial.as_ref().and_then(Value::as_object).map(|it| it.iter().map(describe).collect::<Map<_, _>>());
     described(graph.shape(), json!(fields.map(|fields| json!({ "type": "object", "properties": fields }))))
 }

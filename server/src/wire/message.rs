@@ -44,8 +44,8 @@ pub(super) fn write(message: &Message, id: &str) -> Value {
     shown
 }
 
-/// Reads any of the forms that LangChain takes for a message, and gives it with its id.
-pub(super) fn read(given: &Value) -> Result<(Message, Option<&str>), String> {
+/// Reads any of the forms that LangChain takes for a message.
+pub(super) fn read(given: &Value) -> Result<Message, String> {
     let (role, content, fields) = match given {
         Value::String(_) => (Some("human"), given, &Value::Null),
         Value::Array(pair) if pair.len() == 2 => (pair[0].as_str(), &pair[1], &Value::Null),
@@ -74,7 +74,7 @@ pub(super) fn read(given: &Value) -> Result<(Message, Option<&str>), String> {
         }
         _ => return Err(format!("`{}` messages are not supported", role.escape_debug())),
     };
-    Ok((message, fields["id"].as_str()))
+    Ok(fields["id"].as_str().into_iter().fold(message, Message::with_id))
 }
 
 fn text(content: &Value) -> Result<String, String> {

@@ -6,7 +6,7 @@ mod message;
 mod shown;
 pub(crate) mod state;
 
-pub(crate) use dialect::{Aliases, Dialect, Namer};
+pub(crate) use dialect::{Dialect, Namer};
 pub(crate) use shown::Shown;
 use throughline_core::{PauseId, Timestamp};
 use uuid::Uuid;

@@ -94,6 +94,10 @@ async fn a_copy_keeps_the_branches_and_the_ids_that_a_client_gave() {
         assert_eq!(api.get(&format!("/threads/{thread}/runs")).await, json!([]));
         assert!(parents(&thread).await.starts_with(&parents("t").await));
     }
+    for run in api.get("/threads/t/runs").await.as_array().unwrap() {
+        api.ok(&format!("DELETE /threads/t/runs/{}", run["run_id"].as_str().unwrap()), Null).await;
+    }
+    assert_eq!(each(&api.get("/threads/t/state").await["values"], "id")[..3], ["seeded", "edited", "sent"]);
     let approval = json!({ "assistant_id": "chat", "command": { "resume": true } });
     assert_eq!(each(&api.wait(&thread, approval).await, "content").last().unwrap(), "That is settled");
     let again = api.wait(&thread, run("chat", human("hello", Some("seeded")), Null)).await;

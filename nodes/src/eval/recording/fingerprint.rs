@@ -27,7 +27,9 @@ impl Fingerprint {
     fn add(&mut self, path: &str, value: &Value, ignored: &[Regex]) {
         match value {
             Value::Object(fields) if !fields.is_empty() => {
-                let mut fields: Vec<_> = fields.iter().collect();
+                // No model sees a message's id, and clients draw theirs at random.
+                let is_message = path.strip_prefix("/messages").is_some_and(|rest| !rest.contains('/'));
+                let mut fields: Vec<_> = fields.iter().filter(|(key, _)| !(is_message && *key == "id")).collect();
                 fields.sort_by_key(|(key, _)| *key);
                 for (key, field) in fields {
                     self.add(&format!("{path}/{}", key.escape_debug().to_string().replace('/', "\\/")), field, ignored);

@@ -19,7 +19,7 @@ pub(super) fn turns(messages: &[Message], reader: &str) -> Vec<Turn> {
     let mut awaited = VecDeque::new();
     for (position, message) in messages.iter().enumerate() {
         match message {
-            Message::User { content } | Message::Note { content } | Message::Summary { content, .. } => {
+            Message::User { content, .. } | Message::Note { content, .. } | Message::Summary { content, .. } => {
                 match turns.last_mut() {
                     Some(Turn::User(text)) => text.extend(["\n\n", content]),
                     _ => turns.push(Turn::User(content.clone())),
