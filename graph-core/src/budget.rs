@@ -129,6 +129,7 @@ impl fmt::Display for Limit {
 
 /// A budget that had no room for the next step or call.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Overrun {
     /// The limit that was reached.

@@ -9,6 +9,7 @@ use crate::{Overrun, PauseId, Side, Timestamp};
 
 /// A gate's approval, as the log holds it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Approval {
     /// The id that was approved.
@@ -29,6 +30,7 @@ pub struct Approval {
 
 /// A gate's rejection.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Rejection {
     /// The gated node.
@@ -51,6 +53,7 @@ impl std::error::Error for Rejection {}
 
 /// A deadline that ended a run.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Timeout {
     /// The node whose gate nobody decided, or `None` if it was the run's own deadline.
@@ -70,7 +73,7 @@ impl std::error::Error for Timeout {}
 
 /// Why a node runs, when it was not reached in the ordinary way.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
 #[non_exhaustive]
 pub enum Cause {
     /// A gate that names this node in `on_reject` was rejected.

@@ -11,7 +11,7 @@ use crate::log::is_default;
 
 /// An amount of everything that a [`Budget`](crate::Budget) can limit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Usage {
     /// Steps, those of subgraphs included.

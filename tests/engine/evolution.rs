@@ -1,10 +1,10 @@
 //! Threads that outlive the code that wrote them.
 
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 use throughline::prelude::*;
 
-use crate::harness::{Compile, Expect, Job, WORD, chain, fails, hear, mark, marks, nest, single};
+use crate::harness::{Compile, Expect, Job, WORD, asks, chain, fails, hear, mark, marks, nest, single};
 
 #[derive(State, Clone, Debug, Default, Serialize, Deserialize)]
 struct Before {
@@ -170,4 +170,59 @@ async fn a_subgraphs_migration_leaves_every_sibling_gate_shown() {
     let pause = fan(chain(&["pay"])).invoke(Job::update()).await.paused();
     let newer = fan(chain(&["pay"]).migration(1, |_| Ok(())));
     assert_eq!(newer.resume(Decision::approve(pause.id())).await.paused().gates().len(), 3);
+}
+
+/// Each copy of `value` that has one more key in one of its objects.
+fn with_a_new_key(value: &Value) -> Vec<Value> {
+    let put = |pointer: String, inner: &Value| {
+        let grown = with_a_new_key(inner).into_iter();
+        grown.map(move |grown| {
+            let mut copy = value.clone();
+            *copy.pointer_mut(&pointer).unwrap() = grown;
+            copy
+        })
+    };
+    match value {
+        Value::Array(items) => items.iter().enumerate().flat_map(|(at, item)| put(format!("/{at}"), item)).collect(),
+        Value::Object(fields) => {
+            let mut own = value.clone();
+            own["from_the_future"] = 1.into();
+            let pointer = |key: &str| format!("/{}", key.replace('~', "~0").replace('/', "~1"));
+            fields.iter().flat_map(|(key, field)| put(pointer(key), field)).chain([own]).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+#[tokio::test]
+async fn no_unknown_key_of_a_snapshot_is_dropped() {
+    /// An import ends the log with a snapshot, which is the last line but one.
+    async fn imported(lines: &[String]) -> Option<Vec<String>> {
+        let storage = Storage::from(Memory::new());
+        let id = storage.import(&lines.join("\n")).await.ok()?.remove(0);
+        Some(storage.thread(id).export().await.unwrap().lines().map(String::from).collect())
+    }
+    let graph = || chain(&["a", "b", "c"]).interrupt_before("b").add_node("ask", asks);
+    let rejected = graph().gate("c", Gate::before().on_reject("ask")).in_memory();
+    let over_budget = graph().budget(Budget::new().steps(2)).on_over_budget("ask").in_memory();
+    let mut exports = Vec::new();
+    for thread in [rejected, over_budget] {
+        let first = thread.invoke(Job::update()).await.paused();
+        let second = thread.resume(Decision::approve(first.id())).await.paused();
+        if !second.gates().is_empty() {
+            thread.resume(Decision::reject(second.id(), "no")).await.paused();
+        }
+        exports.extend([thread.export().await, thread.copy("copy").await.unwrap().export().await]);
+    }
+    for export in exports {
+        let mut lines = imported(&[export.unwrap()]).await.unwrap();
+        let at = lines.len() - 2;
+        let variants = with_a_new_key(&lines[at].parse().unwrap());
+        assert!(variants.len() > 5);
+        for variant in variants {
+            lines[at] = variant.to_string();
+            let kept = imported(&lines).await.is_none_or(|again| again[again.len() - 2].contains("from_the_future"));
+            assert!(kept, "{variant}");
+        }
+    }
 }

@@ -154,6 +154,35 @@ async fn a_full_disk_is_a_clear_error_and_the_thread_resumes_once_there_is_room(
     assert_eq!(roomy.recover().await.done().log.len(), 50);
 }
 
+#[tokio::test]
+#[ignore = "needs Postgres: run scripts/test"]
+async fn a_call_that_gets_no_reply_gives_up() {
+    use sqlx::Connection;
+    use throughline::storage::{Rewrite, StoreError};
+    let database = Database::postgres().await;
+    let storage = database.open().await;
+    chain(&["a"]).on(storage.clone()).invoke(Job::update()).await.done();
+    let mut frozen = sqlx::PgConnection::connect(&database.location()).await.unwrap();
+    sqlx::raw_sql("BEGIN; UPDATE throughline_threads SET base = base").execute(&mut frozen).await.unwrap();
+
+    let (store, rewrite) = (storage.checkpointer(), Rewrite { expect: vec![], put: vec![], drop_before: 0 });
+    let watcher = sqlx::PgPool::connect(&database.location()).await.unwrap();
+    let hour_passes = async {
+        let waiting =
+            "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
+        crate::harness::eventually(async || sqlx::query_scalar(waiting).fetch_one(&watcher).await.ok() == Some(3_i64))
+            .await;
+        tokio::time::pause();
+    };
+    let calls =
+        async { tokio::join!(store.post("t", None, b""), store.rewrite("t", &rewrite), store.delete("t", None)) };
+    let (outcomes, ()) = timeout(Duration::from_hours(1), async { tokio::join!(calls, hour_passes) }).await.unwrap();
+    std::assert_matches!(
+        outcomes,
+        (Err(StoreError::Transient(_)), Err(StoreError::Transient(_)), Err(StoreError::Transient(_)))
+    );
+}
+
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs Postgres: run scripts/test"]
 async fn one_locked_row_does_not_stall_other_threads_on_postgres() {

@@ -166,6 +166,20 @@ async fn input_can_supersede_one_pause_only() {
 }
 
 #[tokio::test]
+async fn a_cancel_whose_reply_was_lost_counts_once() {
+    let effects = Effects::default();
+    let graph = hanging(&effects).add_node("b", mark).add_edge("hang", "b").add_node("undo", explain).on_cancel("undo");
+    let thread = graph.on(Probe::new(Memory::new(), Fault::LosesReplies));
+    let run = thread.start(Job::update().note("hang")).await.unwrap();
+    effects.wait_for("started").await;
+    assert!(thread.cancel().await.unwrap());
+    // Time for the owner to read its inbox, and so to drop the step if it found two cancels there.
+    tokio::time::sleep(Duration::from_millis(100)).await;
+    effects.record("go");
+    assert_eq!(run.await.done().log.join(" "), "a hang Some(Cancelled)");
+}
+
+#[tokio::test]
 async fn a_routed_cancel_lets_the_step_finish_and_outlasts_a_crash() {
     let graph = |effects: &Effects| {
         hanging(effects).add_node("b", mark).add_edge("hang", "b").add_node("undo", explain).on_cancel("undo")

@@ -109,9 +109,18 @@ pub(crate) fn classify<DB: Dialect>(error: sqlx::Error) -> StoreError {
 }
 
 /// Fails a call that takes so long that its connection has probably died without a word.
-pub(crate) async fn bounded<T>(call: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {
+pub(crate) fn bounded<T>(call: impl Future<Output = sqlx::Result<T>>) -> impl Future<Output = sqlx::Result<T>> {
+    within(Duration::from_mins(1), call)
+}
+
+/// Like [`bounded`], for work that grows with the length of a thread.
+pub(crate) fn bounded_bulk<T>(call: impl Future<Output = sqlx::Result<T>>) -> impl Future<Output = sqlx::Result<T>> {
+    within(Duration::from_mins(15), call)
+}
+
+async fn within<T>(limit: Duration, call: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {
     let timed_out = |_| Err(sqlx::Error::Io(std::io::ErrorKind::TimedOut.into()));
-    tokio::time::timeout(Duration::from_secs(60), call).await.unwrap_or_else(timed_out)
+    tokio::time::timeout(limit, call).await.unwrap_or_else(timed_out)
 }
 
 pub(crate) fn check_version(version: i64, database: &str) -> Result<(), Error> {

@@ -23,7 +23,7 @@ use throughline_core::storage::{
 };
 use throughline_core::{BoxError, Name, Query, Status, ThreadInfo, Timestamp};
 
-use self::dialect::{Dialect, classify};
+use self::dialect::{Dialect, bounded, bounded_bulk, classify};
 use self::group::Group;
 use self::loads::{Found, loaded};
 use self::reader::Reader;
@@ -161,7 +161,7 @@ where
             }
             transaction.commit().await.map(|()| Posted::Accepted)
         };
-        post.await.map_err(classify::<DB>)
+        bounded(post).await.map_err(classify::<DB>)
     }
 
     async fn inbox(&self, thread: &str) -> Result<Vec<Letter>, StoreError> {
@@ -221,7 +221,7 @@ where
             drop.execute(&mut *transaction).await?;
             transaction.commit().await.map(Ok)
         };
-        work.await.map_err(classify::<DB>)?
+        bounded_bulk(work).await.map_err(classify::<DB>)?
     }
 
     async fn delete(&self, thread: &str, if_idle_at: Option<Head>) -> Result<bool, StoreError> {
@@ -241,7 +241,7 @@ where
             }
             transaction.commit().await.map(|()| Ok(true))
         };
-        delete.await.map_err(classify::<DB>)?
+        bounded_bulk(delete).await.map_err(classify::<DB>)?
     }
 
     async fn close(&self) {

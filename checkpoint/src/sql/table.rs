@@ -50,15 +50,18 @@ where
         if let [(key, write)] = writes {
             return verdict(write, self.reader.fetch(statement::<DB>(&self.statements, space, key, write)).await?);
         }
-        let _turn = self.turn().await;
-        let mut transaction = self.pool().begin().await.map_err(classify::<DB>)?;
-        for (key, write) in writes {
-            let touched = bounded(statement::<DB>(&self.statements, space, key, write).fetch_all(&mut *transaction));
-            if let Err(refused) = verdict(write, touched.await.map_err(classify::<DB>)?) {
-                return transaction.rollback().await.map_err(classify::<DB>).and(Err(refused));
+        let together = async {
+            let _turn = self.turn().await;
+            let mut transaction = bounded(self.pool().begin()).await?;
+            for (key, write) in writes {
+                let touched = statement::<DB>(&self.statements, space, key, write).fetch_all(&mut *transaction);
+                if let Err(refused) = verdict(write, bounded(touched).await?) {
+                    return bounded(transaction.rollback()).await.map(|()| Err(refused));
+                }
             }
-        }
-        bounded(transaction.commit()).await.map_err(classify::<DB>)
+            bounded(transaction.commit()).await.map(Ok)
+        };
+        together.await.map_err(classify::<DB>)?
     }
 
     async fn next_space(&self, after: &str) -> Result<Option<String>, StoreError> {

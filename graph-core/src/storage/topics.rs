@@ -32,6 +32,7 @@ pub(crate) fn starts(graph: &str) -> String {
 }
 
 #[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct Delivery {
     pub(crate) topic: Name,
     pub(crate) message: Json,

@@ -122,6 +122,7 @@ impl TryFrom<String> for CheckpointId {
 
 /// Where a fork, a copy or a rollback came from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Parent {
     /// The thread.

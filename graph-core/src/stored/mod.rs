@@ -90,7 +90,7 @@ impl StoredThread {
                     written => return written.map(|_| true),
                 }
             }
-            self.post(None, &mail).await?;
+            self.post_once(&mail).await?;
             Ok(true)
         })
         .await
@@ -147,7 +147,7 @@ impl StoredThread {
     ///
     /// The thread's owner, or else a [`Worker`](crate::Worker), acts on it. A ticket that has closed is left alone.
     pub async fn cancel_ticket(&self, key: &str) -> Result<(), Error> {
-        self.named(self.post(None, &Mail::Revoke(key.into()))).await
+        self.named(self.post_once(&Mail::Revoke(key.into()))).await
     }
 
     /// Forgets a ticket that has closed. What its call did stays.
@@ -170,6 +170,11 @@ impl StoredThread {
     pub(crate) async fn post(&self, key: Option<&str>, mail: &Mail) -> Result<(), Error> {
         let posted = self.storage()?.post(&self.id, key, mail).await?;
         if posted == Posted::UnknownThread { Err(unknown()) } else { Ok(()) }
+    }
+
+    /// A second cancel drops the step that the first lets finish, so a repeat after a lost reply must not count as one.
+    async fn post_once(&self, mail: &Mail) -> Result<(), Error> {
+        self.post(Some(&format!("once/{}", uuid::Uuid::new_v4())), mail).await
     }
 
     pub(crate) fn storage(&self) -> Result<&Storage, Error> {

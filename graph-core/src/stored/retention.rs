@@ -115,7 +115,7 @@ impl Storage {
         counts.into_iter().sum()
     }
 
-    /// Counts the threads for which `work` says true. One that was deleted or taken meanwhile is passed over.
+    /// Counts the threads for which `work` says true. One that was deleted meanwhile is passed over.
     pub(super) async fn for_each<F>(
         &self,
         mut query: Query,
@@ -132,7 +132,7 @@ impl Storage {
             for info in page {
                 match work(self.thread(&info.id), info).await {
                     Ok(done) => count += usize::from(done),
-                    Err(error) if matches!(error.kind(), ErrorKind::UnknownThread | ErrorKind::Busy) => {}
+                    Err(error) if error.kind() == ErrorKind::UnknownThread => {}
                     Err(error) => _ = failure.get_or_insert(error),
                 }
             }

@@ -49,6 +49,7 @@ impl Work for PlanActions {
         let cut_short = loop {
             round += 1;
             if round > max_rounds {
+                planner.plan.stopped = Some(Stop::PlanTooLong);
                 break Some(format!("planning reached its limit of {max_rounds} model calls"));
             }
             let response = match turn.ask_model(&format!("model/{round}"), request.clone(), &mut messages).await? {
@@ -58,7 +59,8 @@ impl Work for PlanActions {
             let reply = response.reply;
             if reply.is_answer() {
                 planner.plan.closing = Some(reply).filter(|reply| !only_ready(reply));
-                break (response.finish != Finish::Complete).then(|| Stop::CutOff.to_string());
+                planner.plan.stopped = (response.finish != Finish::Complete).then_some(Stop::CutOff);
+                break planner.plan.stopped.as_ref().map(Stop::to_string);
             }
             let answers = planner.answer(&reply, response.finish).await?;
             messages.push(reply.into());
@@ -213,6 +215,7 @@ impl Planner<'_> {
     fn draft(&mut self, invoke: Invoke) -> Result<Action, String> {
         let limit = self.turn.agent.max_actions;
         if self.plan.actions.len() >= limit {
+            self.plan.stopped = Some(Stop::PlanTooLong);
             return Err(self.plan.cut_short.insert(format!("the plan passed its limit of {limit} actions")).clone());
         }
         let mut action = Action {

@@ -5,7 +5,7 @@ use throughline::{Cause, Node, Result};
 use super::stop::mark_if_cut_off;
 use super::{Agent, NO_REPLY, PlanState, Progress, Turn, Work};
 use crate::conversation::fit;
-use crate::{Message, Part, Plan, Reply, Report, Request, Response, call_model};
+use crate::{Message, Part, Plan, Reply, Report, Request, Response, Stop, call_model};
 
 const ROLE: &str = "\
 Write the reply to the user's last request, briefly, from the report that follows it. Only an action marked done has \
@@ -55,6 +55,7 @@ async fn write(turn: Turn<'_>, report: &Report, plan: &mut Plan) -> Result<Reply
     // Nothing would answer them.
     reply.parts.retain(|part| !matches!(part, Part::ToolCall(_)));
     if reply.content().trim().is_empty() {
+        plan.stopped.get_or_insert(Stop::NoReply);
         return Ok(listed(NO_REPLY.into(), report));
     }
     plan.stopped = plan.stopped.take().or(mark_if_cut_off(&mut reply, finish));

@@ -17,6 +17,9 @@ pub enum Stop {
     /// The model's answer reached its length limit, or was withheld.
     #[error("the model's reply was cut off")]
     CutOff,
+    /// The planner reached `max_rounds` or `max_actions`, so none of its changes were made.
+    #[error("the plan grew too long")]
+    PlanTooLong,
     /// The model's answer was empty.
     #[error("the model wrote no reply")]
     NoReply,

@@ -105,6 +105,7 @@ async fn a_plan_that_reaches_a_limit_changes_nothing_and_says_so() {
         assert_eq!((shelf.calls().len(), answers(&chat.messages).len()), (0, 3));
         assert!(outcomes(&model).iter().all(|outcome| outcome == "refused"));
         assert!(report(&model).problems.last().unwrap().contains(expected));
+        assert_eq!(chat.stopped(), Some(&Stop::PlanTooLong));
     }
 }
 
@@ -214,6 +215,7 @@ async fn what_was_done_is_told_even_if_the_model_writes_no_reply() {
         chat.reply().unwrap(),
         "[The model wrote no reply.]\nDone: add_note\nNot done: add_note (the shelf is broken)"
     );
+    assert_eq!(chat.stopped(), Some(&Stop::NoReply));
 }
 
 #[tokio::test]

@@ -61,6 +61,15 @@ async fn a_replay_streams_and_spends_as_the_real_run_did() {
     assert_eq!(replayed.2.by_model()["scripted"].cost.to_string(), "$0.0051");
 }
 
+#[tokio::test]
+async fn the_id_of_a_message_is_no_part_of_a_request() {
+    let request = |id| Request::new("", [Message::user("tea").with_id(id)]);
+    let (_folder, path) = file();
+    Recorder::create(&path).unwrap().wrap(echo()).unwrap().complete(&request("first")).await.unwrap();
+    let replay = Recording::open(&path).unwrap().replay().unwrap();
+    assert_eq!(replay.complete(&request("second")).await.unwrap().reply.content(), "tea");
+}
+
 #[tokio::test(start_paused = true)]
 async fn equal_requests_get_their_own_replies_whichever_came_back_first() {
     async fn vote(model: &impl Model) -> Vec<String> {

@@ -13,10 +13,14 @@ const SHORTEST: usize = 16;
 #[derive(Clone)]
 pub(super) struct Secrets(Vec<String>);
 
+/// Only the ends of words count: `PGPASSWORD` is one, and `TOKENIZER` is not.
+fn is_secret(name: &str) -> bool {
+    name.to_uppercase().split('_').any(|word| SECRET_NAMES.iter().any(|end| word.ends_with(end)))
+}
+
 impl Secrets {
     /// A provider's key is no part of a request, but a tool's result or an error can quote one.
     pub(super) fn in_environment() -> Self {
-        let is_secret = |name: &str| name.to_uppercase().split('_').any(|word| SECRET_NAMES.contains(&word));
         std::env::vars_os()
             .filter(|(name, _)| is_secret(&name.to_string_lossy()))
             .filter_map(|(_, value)| Some(value.to_str()?.trim().to_owned()))
@@ -50,5 +54,14 @@ impl Secrets {
             }
             _ => {}
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_word_that_ends_like_a_secret_names_one() {
+        let names = ["PGPASSWORD", "apikey", "AWS_SECRET_ID", "TOKENIZER", "PATH"];
+        assert_eq!(names.map(super::is_secret), [true, true, true, false, false]);
     }
 }
