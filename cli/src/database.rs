@@ -9,37 +9,46 @@ pub(crate) const KEYS: &str = "THROUGHLINE_KEYS";
 
 /// What a command may do to the database.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Access {
+pub(crate) enum Access<'a> {
     Read,
+    /// Writes to this thread alone.
+    Decide(&'a str),
     Write,
     Create,
 }
 
-pub(crate) async fn open(location: &Path, access: Access) -> Result<Storage> {
+pub(crate) async fn open(location: &Path, access: Access<'_>) -> Result<Storage> {
     let keys = keys()?;
     let storage = match access {
         Access::Create => checkpoint::open(location).await?,
-        Access::Read | Access::Write => checkpoint::open_existing(location).await?,
+        Access::Read | Access::Decide(_) | Access::Write => checkpoint::open_existing(location).await?,
     };
-    if access != Access::Read {
-        check_keys(&storage, keys.as_ref()).await?;
+    let sample = match access {
+        Access::Read => None,
+        Access::Decide(thread) => Some(thread.into()),
+        Access::Write | Access::Create => {
+            storage.threads(&Query::new().newest_first().limit(1)).await?.pop().map(|newest| newest.id)
+        }
+    };
+    if let Some(thread) = sample {
+        check_keys(&storage, &thread, keys.as_ref()).await?;
     }
     Ok(keys.into_iter().fold(storage, Storage::with_encryption))
 }
 
 /// A write without keys would leak, and one with the keys of another database would lock the application out.
-/// The thread that was written last shows what the application does.
-async fn check_keys(plain: &Storage, keys: Option<&Keyring>) -> Result<()> {
-    let Some(newest) = plain.threads(&Query::new().newest_first().limit(1)).await?.pop() else { return Ok(()) };
-    let opens = async |storage: Storage| match storage.thread(&newest.id).status().await {
-        Err(error) if error.kind() == ErrorKind::Encrypted => Err(error),
-        _ => Ok(()),
+/// `thread` shows what the application does. Any other trouble with it is the command's to report.
+async fn check_keys(plain: &Storage, thread: &str, keys: Option<&Keyring>) -> Result<()> {
+    let opens = async |storage: Storage| storage.thread(thread).status().await;
+    let opened = match (opens(plain.clone()).await, keys) {
+        (Ok(_), Some(_)) => {
+            let thread = thread.escape_debug();
+            return Err(format!("the thread `{thread}` is not encrypted: unset {KEYS} to write here").into());
+        }
+        (Err(_), Some(keys)) => opens(plain.clone().with_encryption(keys.clone())).await,
+        (opened, None) => opened,
     };
-    match (opens(plain.clone()).await, keys) {
-        (Ok(()), Some(_)) => Err(format!("this database is not encrypted: unset {KEYS} to write to it").into()),
-        (Err(_), Some(keys)) => Ok(opens(plain.clone().with_encryption(keys.clone())).await?),
-        (opened, None) => Ok(opened?),
-    }
+    opened.err().filter(|error| error.kind() == ErrorKind::Encrypted).map_or(Ok(()), |error| Err(error.into()))
 }
 
 fn keys() -> Result<Option<Keyring>> {

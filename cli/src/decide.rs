@@ -12,9 +12,9 @@ use crate::show::describe;
 use crate::text::line;
 
 #[derive(Args)]
-struct Target {
+pub(crate) struct Target {
     /// The thread's id
-    thread: String,
+    pub(crate) thread: String,
     /// An id from `pending` or `show`. Without one, the pause is shown on the terminal for you to confirm
     id: Option<String>,
     /// Who decides [default: your login name]
@@ -25,7 +25,7 @@ struct Target {
 #[derive(Args)]
 pub(crate) struct Approve {
     #[command(flatten)]
-    target: Target,
+    pub(crate) target: Target,
 }
 
 impl Approve {
@@ -37,7 +37,7 @@ impl Approve {
 #[derive(Args)]
 pub(crate) struct Reject {
     #[command(flatten)]
-    target: Target,
+    pub(crate) target: Target,
     /// Why, for the log and the gate's rejection node
     #[arg(long, short, allow_hyphen_values = true)]
     reason: String,
@@ -53,7 +53,7 @@ impl Reject {
 #[command(group = ArgGroup::new("reply").required(true))]
 pub(crate) struct Answer {
     #[command(flatten)]
-    target: Target,
+    pub(crate) target: Target,
     /// Answer a question with this text
     #[arg(long, group = "reply", allow_hyphen_values = true)]
     text: Option<String>,

@@ -25,6 +25,7 @@ use throughline::{Result, Storage};
 
 use crate::cli::{Cli, Command, OnDatabase};
 use crate::database::Access;
+use crate::decide::{Answer, Approve, Reject};
 use crate::output::Output;
 
 #[tokio::main]
@@ -70,10 +71,12 @@ async fn run(Cli { db, json, command }: Cli) -> Result<()> {
 }
 
 impl OnDatabase {
-    fn access(&self) -> Access {
+    fn access(&self) -> Access<'_> {
         match self {
             Self::Import(import) if import.create => Access::Create,
-            Self::Approve(_) | Self::Reject(_) | Self::Answer(_) => Access::Write,
+            Self::Approve(Approve { target })
+            | Self::Reject(Reject { target, .. })
+            | Self::Answer(Answer { target, .. }) => Access::Decide(&target.thread),
             Self::Import(_) | Self::Prune(_) | Self::Ui(_) => Access::Write,
             Self::Threads(_) | Self::Show(_) | Self::History(_) | Self::Diff(_) => Access::Read,
             Self::Graph(_) | Self::Pending(_) | Self::Usage(_) | Self::Export(_) => Access::Read,

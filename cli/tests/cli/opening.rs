@@ -33,6 +33,8 @@ async fn keys_come_from_the_environment(database: Database) {
     }
     fails(shop.command(&approve).env("THROUGHLINE_KEYS", &wrong), "the key is wrong");
     assert!(!fails(shop.command(&approve).env("THROUGHLINE_KEYS", "2:cdcd"), "64 hex digits").contains("cdcd"));
+    // As while encryption is rolled out.
+    orders(shop.database.open().await).thread("clear").invoke(Order::update()).await.unwrap();
     succeeds(shop.command(&approve).env("THROUGHLINE_KEYS", &right));
     assert_eq!(shop.graph.thread("t").recover().await.unwrap().status(), Status::Done);
 
