@@ -76,6 +76,13 @@ impl<S> Paused<S> {
     }
 }
 
+/// As its [`Pause`], without the state.
+impl<S> Serialize for Paused<S> {
+    fn serialize<To: serde::Serializer>(&self, serializer: To) -> Result<To::Ok, To::Error> {
+        self.pause.serialize(serializer)
+    }
+}
+
 impl<S> Deref for Paused<S> {
     type Target = Pause;
 

@@ -167,3 +167,59 @@ async fn a_handoff_from_inside_a_step_outlasts_a_pause() {
     let pause = thread.invoke(Job::update()).await.paused();
     assert_eq!(thread.resume(Decision::answer(pause.id(), "yes")).await.done().log, ["escalate"]);
 }
+
+/// Two subgraphs side by side, `left` and `right`, each at its own gate.
+fn two_gated(gate: fn() -> Gate<Job>) -> StateGraph<Job> {
+    ["left", "right"].into_iter().fold(StateGraph::new("pair"), |graph, name| {
+        let child = chain(&[name]).gate(name, gate()).compile().unwrap();
+        graph
+            .add_subgraph(name, child, |_| Job::update(), |child| Job::update().extend_log(child.log))
+            .add_edge(START, name)
+    })
+}
+
+#[tokio::test]
+async fn a_run_that_a_subgraphs_gate_ends_keeps_what_its_siblings_finished() {
+    let soon = || Gate::before().deadline(std::time::Duration::from_secs(1));
+    for (gate, status) in [(Gate::before as fn() -> _, Status::Rejected), (soon, Status::TimedOut)] {
+        let storage = Storage::from(Memory::new());
+        let thread = two_gated(gate).on(storage.clone());
+        let first = thread.invoke(Job::update()).await.paused();
+        let done = &first.gates()[0];
+        let second = thread.resume(Decision::approve(&done.id)).await.paused();
+        match status {
+            Status::Rejected => thread.decide(Decision::reject(second.id(), "no")).await.unwrap(),
+            _ => crate::harness::until_due(&storage).await,
+        }
+        let outcome = thread.recover().await.unwrap();
+        assert_eq!((outcome.status(), &outcome.state().log), (status, &vec![done.node.clone()]));
+        assert_eq!(thread.state().await.unwrap().values.log, outcome.state().log);
+    }
+}
+
+#[tokio::test]
+async fn an_edit_of_the_root_leaves_its_subgraphs_gates_waiting_under_new_ids() {
+    let thread = two_gated(Gate::before).in_memory();
+    let shown = thread.invoke(Job::update()).await.paused();
+    let edited = thread.update_state(Job::update().note("edited")).await.unwrap().pause.unwrap();
+    assert_eq!(edited.gates().len(), 2);
+    fails(thread.resume(Decision::approve(&shown.gates()[0].id)).await, ErrorKind::Stale, &[]);
+
+    #[derive(State, Clone, Default, serde::Serialize, serde::Deserialize)]
+    struct Other {
+        size: u8,
+    }
+    let misfit = Decision::approve_with(&edited.gates()[0].id, Other::update().size(1));
+    fails(thread.resume(misfit).await, ErrorKind::InvalidInput, &["an update of the subgraph"]);
+    assert_eq!(thread.resume(Decision::approve(edited.id())).await.done().log, ["left", "right"]);
+}
+
+#[tokio::test]
+async fn different_waits_can_be_decided_at_once() {
+    let thread = two_gated(Gate::before).on(crate::harness::Probe::new(Memory::new(), crate::harness::Fault::Lags));
+    let pause = thread.invoke(Job::update()).await.paused();
+    assert_eq!(serde_json::json!(pause)["id"], pause.id().to_string());
+    let decisions = pause.gates().iter().map(|gate| thread.decide(Decision::approve(&gate.id)));
+    futures_util::future::try_join_all(decisions).await.unwrap();
+    assert_eq!(thread.recover().await.done().log, ["left", "right"]);
+}

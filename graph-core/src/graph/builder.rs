@@ -229,12 +229,15 @@ impl<S: State, D: Send + Sync + 'static> StateGraph<S, D> {
     }
 
     /// Like `on_error`, for every node that has no handler of its own and is not one of `targets`.
+    ///
+    /// A `goto` of this handler's is in place of all pending work, once the step's other tasks have finished. So is any
+    /// handler's `goto` to the graph's `on_cancel` or `on_timeout` node.
     pub fn on_any_error<R: Into<Command<S>>, const N: usize>(
         mut self,
         targets: [&str; N],
         handler: impl Fn(&S, Error) -> Result<R> + Send + Sync + 'static,
     ) -> Self {
-        self.draft.default_handler = Some(Handler::new(names(targets), handler));
+        self.draft.default_handler = Some(Handler { is_default: true, ..Handler::new(names(targets), handler) });
         self
     }
 

@@ -112,6 +112,8 @@ type HandleFn<S> = Arc<dyn Fn(&S, Error) -> Result<Command<S>> + Send + Sync>;
 pub(crate) struct Handler<S: State> {
     pub(crate) targets: Vec<Name>,
     pub(crate) handle: HandleFn<S>,
+    /// It is the whole graph's, from `on_any_error`.
+    pub(crate) is_default: bool,
 }
 
 impl<S: State> Plan<S> {
@@ -126,6 +128,11 @@ impl<S: State> Plan<S> {
             [_] | [_, _] | [_, _, _] => targets.iter().copied().find(|&target| self.nodes[target].name == name),
             _ => self.find(name).filter(|node| targets.binary_search(node).is_ok()),
         }
+    }
+
+    /// Whether it is the graph's `on_cancel` or `on_timeout` node.
+    pub(crate) fn cleans_up(&self, node: NodeId) -> bool {
+        [&self.rules.on_cancel, &self.rules.on_timeout].iter().any(|it| it.as_ref() == Some(self.name_of(node)))
     }
 
     pub(crate) fn version(&self) -> u32 {
@@ -175,6 +182,6 @@ impl<S: State> Handler<S> {
         targets: Vec<Name>,
         handler: impl Fn(&S, Error) -> Result<R> + Send + Sync + 'static,
     ) -> Self {
-        Self { targets, handle: Arc::new(move |state, error| handler(state, error).map(Into::into)) }
+        Self { targets, handle: Arc::new(move |state, error| handler(state, error).map(Into::into)), is_default: false }
     }
 }

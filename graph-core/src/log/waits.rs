@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use uuid::Uuid;
 
-use super::{Awaited, End, Frame, Hold, Image, Memo, Path, Standing};
+use super::{Awaited, End, Frame, Hold, Image, Memo, Path, Record, Standing};
 use crate::error::error;
 use crate::{Doubt, Error, Listener, Pause, PauseId, Question, Timer, Timestamp, WaitingGate, strings};
 
@@ -40,6 +40,12 @@ impl Image {
     fn open_holds(&self) -> impl Iterator<Item = (&Path, &Frame, &Hold)> {
         let holds = self.frames().filter_map(|(path, frame)| Some((path, frame, frame.hold.as_ref()?)));
         holds.filter(|(.., hold)| hold.standing == Standing::Open)
+    }
+
+    /// The records that would show anew the open gates of every subgraph but the one at `except`.
+    pub(crate) fn open_gates_of_children(&self, except: &Path) -> Vec<Record> {
+        let others = self.open_holds().filter(|(path, ..)| !path.is_root() && *path != except);
+        others.map(|(path, _, hold)| Record::Hold { path: path.clone(), gates: hold.gates.clone() }).collect()
     }
 
     pub(super) fn has_open_gate(&self) -> bool {

@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use super::gates::Fired;
 use super::{Machine, Task, combine};
-use crate::graph::plan::Rules;
-use crate::log::{Record, Source, Standing};
+use crate::log::{Book, Record, Source, Standing};
 use crate::{Cause, Error, ErrorKind, Name, State, Timeout};
 
 impl<S: State> Machine<S> {
@@ -59,10 +58,7 @@ impl<S: State> Machine<S> {
 
     /// A run that an error or a rejection has sent to the node that cleans up must not be sent there again.
     pub(super) fn note_if_diverted(&mut self) {
-        let Rules { on_cancel, on_timeout, .. } = &self.plan.rules;
-        let cleans_up =
-            |task: &Task| [on_cancel, on_timeout].iter().any(|it| it.as_ref() == Some(self.plan.name_of(task.node)));
-        if self.tasks.iter().any(|task| task.cause.is_some() && cleans_up(task)) {
+        if self.tasks.iter().any(|task| task.cause.is_some() && self.plan.cleans_up(task.node)) {
             self.stand_down();
         }
     }
@@ -70,6 +66,14 @@ impl<S: State> Machine<S> {
     fn stand_down(&mut self) {
         (self.deadline, self.interrupt) = (None, None);
         self.records.iter_mut().for_each(|records| records.push(Record::Heed { path: self.path.clone() }));
+    }
+
+    /// Merges the finished tasks of a step that a rejection or a deadline has ended. It starts again from the log, so
+    /// this machine may have failed.
+    pub(crate) fn keep_finished(&mut self, book: &mut Book) -> Result<(), Error> {
+        let mut machine = Self::restore(self.plan.clone(), book, self.path.clone())?;
+        machine.divert(Vec::new())?;
+        machine.write_to(book).map(|()| *self = machine)
     }
 
     /// Merges the tasks that have finished, drops all other pending work, and goes to `targets`.

@@ -19,6 +19,8 @@ pub(super) struct Routes {
     /// Joins, each with a source that has reached it.
     arrivals: Vec<(usize, NodeId)>,
     handoff: Vec<Name>,
+    /// Where error handlers send the whole run, in place of every other route.
+    escape: Option<Vec<Task>>,
 }
 
 impl Routes {
@@ -33,7 +35,10 @@ impl Routes {
     ) -> Result<(), Error> {
         let Some(detour) = detour else { return self.follow(plan, Some(node), state, None) };
         let Some(goto) = detour.goto else { return self.follow(plan, Some(node), state, detour.handled.as_ref()) };
-        self.tasks.extend(goto);
+        let is_graphs = plan.nodes[node].handler.as_ref().is_some_and(|handler| handler.is_default);
+        let escapes = detour.handled.is_some() && (is_graphs || goto.iter().any(|task| plan.cleans_up(task.node)));
+        if escapes && detour.handoff.is_empty() { self.escape.get_or_insert_default() } else { &mut self.tasks }
+            .extend(goto);
         self.handoff.extend(detour.handoff);
         Ok(())
     }
@@ -158,6 +163,9 @@ impl<S: State> Machine<S> {
     /// Settles which of the routes run next, in their merge order, and notes what is left waiting.
     #[inline]
     pub(super) fn schedule(&mut self) {
+        if let Some(tasks) = self.routes.escape.take() {
+            self.keep_only(tasks);
+        }
         if !self.joins.is_empty() || !self.routes.arrivals.is_empty() {
             self.count_joins();
         }
@@ -178,12 +186,19 @@ impl<S: State> Machine<S> {
         }
     }
 
+    #[cold]
+    fn keep_only(&mut self, tasks: Vec<Task>) {
+        self.routes = Routes { tasks, ..Routes::default() };
+        let (plan, unmark) = (&*self.plan, &mut self.draft.unmark);
+        for (join, arrived) in mem::take(&mut self.joins) {
+            unmark.extend(arrived.into_iter().map(|from| join_mark(plan, join, from)));
+        }
+        unmark.extend(mem::take(&mut self.deferred).iter().map(|(&node, cause)| deferred_mark(plan, node, cause)));
+    }
+
     fn count_joins(&mut self) {
         let (plan, routes, step) = (&*self.plan, &mut self.routes, &mut self.draft);
-        let mark = |join: usize, from: NodeId| {
-            let join = &plan.joins[join];
-            Mark::Join { to: plan.name_of(join.to).clone(), nth: join.nth, from: plan.name_of(from).clone() }
-        };
+        let mark = |join, from| join_mark(plan, join, from);
         for &join in self.tasks.iter().flat_map(|task| &plan.nodes[task.node].joined_by) {
             if self.joins.get(&join).is_some_and(|arrived| arrived.len() == plan.joins[join].from.len()) {
                 step.unmark.extend(self.joins.remove(&join).into_iter().flatten().map(|from| mark(join, from)));
@@ -202,10 +217,7 @@ impl<S: State> Machine<S> {
 
     fn defer(&mut self) {
         let (plan, tasks, step) = (&*self.plan, &mut self.routes.tasks, &mut self.draft);
-        let mark = |node: NodeId, cause: &Option<Arc<Cause>>| Mark::Deferred {
-            node: plan.name_of(node).clone(),
-            cause: cause.as_deref().cloned(),
-        };
+        let mark = |node, cause: &_| deferred_mark(plan, node, cause);
         let mut reached: Vec<_> = tasks.extract_if(.., |task| plan.nodes[task.node].deferred).collect();
         reached.retain(|task| !self.deferred.contains_key(&task.node));
         if tasks.is_empty() {
@@ -235,4 +247,13 @@ impl<S: State> Machine<S> {
         Err(error!(StuckJoin, "the run ended while this join waited for {missing}; {remedy}")
             .in_node(self.plan.name_of(join.to)))
     }
+}
+
+fn join_mark<S: State>(plan: &Plan<S>, join: usize, from: NodeId) -> Mark {
+    let join = &plan.joins[join];
+    Mark::Join { to: plan.name_of(join.to).clone(), nth: join.nth, from: plan.name_of(from).clone() }
+}
+
+fn deferred_mark<S: State>(plan: &Plan<S>, node: NodeId, cause: &Option<Arc<Cause>>) -> Mark {
+    Mark::Deferred { node: plan.name_of(node).clone(), cause: cause.as_deref().cloned() }
 }

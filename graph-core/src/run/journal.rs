@@ -11,7 +11,7 @@ use tokio::sync::Notify;
 use super::flight::Flight;
 use super::placed::{Exchange, Placing, Uplink};
 use crate::error::{error, guard};
-use crate::log::{Book, End, Image, Path, Record};
+use crate::log::{Book, End, Path, Record};
 use crate::storage::Alerts;
 use crate::storage::{Append, Commit, Fence, Head, StoreError, Then};
 use crate::{Error, ErrorKind, Name, Storage, Timestamp};
@@ -240,7 +240,7 @@ impl Journal {
     /// Writes the last record, unless the run's ending still stands, and lets go of the thread in the same commit.
     ///
     /// A second call only waits for the first.
-    pub(crate) async fn release(&self, end: impl FnOnce(&Image) -> End) -> Result<(), Error> {
+    pub(crate) async fn release(&self, end: impl FnOnce(&mut Book) -> End) -> Result<(), Error> {
         let (topics, snapshot) = self.read(|book| (book.image().topic_waits(), book.is_far_past_snapshot()));
         if snapshot && self.alerts.is_leased() {
             self.commit().await?;
@@ -252,7 +252,7 @@ impl Journal {
         {
             let mut desk = self.desk.lock();
             if !mem::replace(&mut desk.released, true) && desk.book.image().end.is_none() {
-                let end = end(desk.book.image());
+                let end = end(&mut desk.book);
                 desk.book.write(Record::End(end))?;
             }
         }

@@ -123,7 +123,15 @@ impl<S: State> Owner<S> {
             run.journal
                 .with(|book| book.write(if book.image().cancel.is_some() { Record::Yield } else { Record::Resume }))?;
         }
-        if let Err(error) = run.journal.release(|image| end_for(image, &halt)).await {
+        let conclude = |book: &mut Book| {
+            let end = end_for(book.image(), &halt);
+            if end.is_final() && !book.image().root.finished.is_empty() {
+                // Updates that cannot merge must not keep the run from ending.
+                _ = self.machine.keep_finished(book);
+            }
+            end
+        };
+        if let Err(error) = run.journal.release(conclude).await {
             if let Some(lease) = self.tenure.and_then(|mut tenure| tenure.lease.take()) {
                 lease.give_up().await;
             }
@@ -201,7 +209,7 @@ impl Drop for Tenure {
             _ = run
                 .journal
                 .with(|book| book.write(book.image().cancel.map_or(Record::Cancel(Cancel::Stop), |_| Record::Yield)));
-            if let Err(error) = run.journal.release(|image| end_for(image, &Ok(Halt::Stopped))).await {
+            if let Err(error) = run.journal.release(|book| end_for(book.image(), &Ok(Halt::Stopped))).await {
                 tracing::warn!(%error, "could not release a cancelled run's thread");
             }
             drop(lease);

@@ -39,7 +39,11 @@ impl Book {
     /// Applies an update to the state at `path`, keeping the pending tasks.
     pub(crate) fn edit<U: Update>(&mut self, path: &Path, mut update: U) -> Result<(), Error> {
         self.refuse_misleading_edit(path)?;
-        let mut state = self.state::<U::State>(path)?;
+        let graph = self.frame(path)?.graph.clone();
+        let mut state = self.state::<U::State>(path).map_err(|cause| match path.is_root() {
+            true => cause,
+            false => error!(InvalidInput, "this edit must be an update of the subgraph `{graph}`").caused_by(cause),
+        })?;
         let (writes, mut results) = (codec::encode::<U::State>(&mut update)?, Default::default());
         merge::apply(&mut state, &mut update, Some(&mut results))?;
         self.write(Record::Edit { path: path.clone(), writes, results })

@@ -167,6 +167,9 @@ impl std::fmt::Debug for Storage {
     }
 }
 
+/// Every lost race is someone else's win, so only a great crowd on one key or thread can use these up.
+pub(crate) const RACES: usize = 1_000;
+
 pub(crate) fn busy() -> Error {
     error!(Busy, "it is busy: someone else is running it")
 }

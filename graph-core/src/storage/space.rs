@@ -3,14 +3,12 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use super::{RowWrite, Storage};
+use super::{RACES, RowWrite, Storage};
 use crate::error::error;
 use crate::{Error, ErrorKind, Name};
 
 /// How many rows one call reads when all are wanted.
 pub(super) const PAGE: u32 = 256;
-/// Every lost race is someone else's win, so only a great crowd on one key can use these up.
-const RACES: usize = 1_000;
 
 #[derive(Clone)]
 pub(crate) struct Space {

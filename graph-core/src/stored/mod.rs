@@ -32,7 +32,7 @@ use crate::error::error;
 use crate::limits::{check_metadata, check_name};
 use crate::log::{End, Image, Mail, Record};
 use crate::run::{Halt, end_for};
-use crate::storage::Posted;
+use crate::storage::{Posted, RACES, busy};
 use crate::{Decision, Error, ErrorKind, Metadata, Name, Storage, Timestamp};
 
 /// A thread in a store, as a process that lacks its graph's code sees it. [`Storage::thread`] makes one.
@@ -59,14 +59,23 @@ impl StoredThread {
 
     /// Records a decision, as [`resume`](crate::Thread::resume) does, and leaves the running to a
     /// [`Worker`](crate::Worker) or to `recover`. An edit in it must be for the state's stored version.
+    ///
+    /// Decisions on different waits can come at once. It is `Busy` only while a run is under way.
     pub async fn decide(&self, decision: Decision) -> Result<(), Error> {
         self.named(async {
-            let mut opened = self.open_with_mail().await?;
-            // Only `retry` takes up a run that has failed.
-            let failed = opened.book.image().end.clone().filter(|end| matches!(end, End::Failed(_)));
-            decision.record(&mut opened.book)?;
-            let end = |image: &Image| failed.unwrap_or_else(|| end_for(image, &Ok(Halt::Waiting)));
-            self.commit(opened.unless_held()?, end).await.map(drop)
+            for _ in 0..RACES {
+                let mut opened = self.open_with_mail().await?;
+                // Only `retry` takes up a run that has failed.
+                let failed = opened.book.image().end.clone().filter(|end| matches!(end, End::Failed(_)));
+                decision.clone().record(&mut opened.book)?;
+                let end = |image: &Image| failed.unwrap_or_else(|| end_for(image, &Ok(Halt::Waiting)));
+                match self.commit(opened.unless_held()?, end).await {
+                    // Someone else wrote first, and may only have decided something else.
+                    Err(error) if error.kind() == ErrorKind::Busy => {}
+                    written => return written.map(drop),
+                }
+            }
+            Err(busy())
         })
         .await
     }

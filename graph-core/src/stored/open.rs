@@ -159,7 +159,7 @@ impl StoredThread {
     /// Commits what has been written, in one append that does not hold the thread.
     pub(crate) async fn commit(&self, opened: Opened, end: impl FnOnce(&Image) -> End) -> Result<Journal, Error> {
         let journal = self.journal(opened, Durability::default())?;
-        journal.release(end).await.map(|()| journal)
+        journal.release(|book| end(book.image())).await.map(|()| journal)
     }
 
     pub(crate) async fn let_go(&self, opened: Opened, halt: Result<Halt, Error>) -> Result<Journal, Error> {

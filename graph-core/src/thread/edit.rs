@@ -49,7 +49,7 @@ impl<S: State> Thread<S> {
     /// It is refused at a gate whose step has dispatched tasks or subgraphs, since their inputs would not follow it.
     ///
     /// An edit voids the run's approvals. A thread that waits at a gate pauses anew, under a new id. One with other work
-    /// pending, or a gate in a subgraph, is left `Stopped` for [`recover`](Self::recover) to take up.
+    /// pending is left `Stopped` for [`recover`](Self::recover) to take up.
     ///
     /// ```
     /// # use throughline::prelude::*;
@@ -75,6 +75,8 @@ impl<S: State> Thread<S> {
     }
 
     /// Like [`update_state`](Self::update_state), for one of the `subgraphs` in the thread's state.
+    ///
+    /// If that subgraph waits at a gate, the thread is left `Stopped`, and `recover` shows the gate again.
     pub async fn update_subgraph(
         &self,
         subgraph: &SubgraphState,
@@ -99,12 +101,15 @@ impl<S: State> Thread<S> {
     async fn edit_at(&self, path: &Path, update: impl Update) -> Result<ThreadState<S>, Error> {
         let mut opened = self.open_to_edit().await?;
         let ended = opened.book.image().end.clone().filter(|end| end.is_final() || matches!(end, End::Cancelled));
+        let bystanders = opened.book.image().open_gates_of_children(path);
         self.evolve(&mut opened)?;
         let frame = opened.book.frame(path)?;
         if self.known_version(frame).is_some_and(|known| known != frame.version) {
             return Err(error!(Mismatch, "that subgraph's state is of another version: `recover` the thread first"));
         }
         opened.book.edit(path, update)?;
+        // Their states are as they were, so they can be shown again without running their graphs.
+        bystanders.into_iter().try_for_each(|hold| opened.book.write(hold))?;
         let end = self.show_gates(&mut opened, ended)?;
         // The edit itself may have set off a gate.
         if path.is_root() {
