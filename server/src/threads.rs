@@ -40,6 +40,11 @@ impl Found {
         self.survey().into_iter().flat_map(Survey::tickets)
     }
 
+    /// The tickets of the runs that wait for their turn.
+    pub(crate) fn queued(&self) -> impl Iterator<Item = &Ticket> {
+        self.tickets().filter(|it| it.entry.is_none() && it.closed.is_none())
+    }
+
     /// The engine would edit or roll back a run that is only due or asleep, and so end it.
     pub(crate) fn refuse_busy(&self) -> Result<(), ApiError> {
         if self.status() == "busy" {

@@ -21,6 +21,10 @@ impl App {
     /// A rollback waits for the run to stop whether or not `wait` says so.
     pub(crate) async fn cancel(&self, caller: &Caller, run: Run, action: Action, wait: bool) -> Result<(), ApiError> {
         let (thread, id) = (run.thread.clone(), run.id().to_owned());
+        let has_started = run.ticket.entry.is_some();
+        if action == Action::Rollback && has_started && self.thread(caller, &thread).await?.queued().next().is_some() {
+            return Err(ApiError::conflict("queued runs would start before the rollback: cancel those first"));
+        }
         let (mut run, mut is_sent, mut pause) = (run, false, Duration::from_millis(2));
         while run.ticket.closed.is_none() {
             match run.place {

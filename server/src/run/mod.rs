@@ -28,6 +28,9 @@ pub(crate) struct Note {
     pub(crate) modes: Modes,
     #[serde(skip_serializing_if = "Metadata::is_empty")]
     pub(crate) metadata: Metadata,
+    /// Stands for its input's last message, which no state shows while the run is queued.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) message: Option<String>,
 }
 
 #[derive(Clone)]

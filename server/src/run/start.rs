@@ -14,7 +14,7 @@ use crate::assistants::Assistant;
 use crate::drafts::Draft;
 use crate::served::{Order, Served, Submission};
 use crate::threads::{Found, TEMPORARY, check_id};
-use crate::wire::{Dialect, new_id, state};
+use crate::wire::{Dialect, derived_id, message, new_id, state};
 use crate::{ApiError, App, Caller};
 
 /// How many runs can wait on one thread.
@@ -167,10 +167,18 @@ impl Launch<'_> {
     fn ticket(&self, id: &str) -> Result<Ticket, ApiError> {
         let RunRequest { multitask_strategy: strategy, metadata, .. } = self.request;
         let (assistant, modes) = (self.assistant.id.clone(), self.request.modes());
-        let note = Note { assistant, strategy: *strategy, modes, metadata: metadata.clone() };
+        let note =
+            Note { assistant, strategy: *strategy, modes, metadata: metadata.clone(), message: self.last_message() };
         let configs = [&self.request.config, &self.assistant.settings().config];
         let limit = configs.iter().find_map(|config| config.get("recursion_limit")?.as_u64());
         Ok(Ticket::new(id, &note)?.step_limit(limit))
+    }
+
+    /// A digest of the id that the client gave its input's last message.
+    fn last_message(&self) -> Option<String> {
+        let messages = self.request.input.as_ref().filter(|_| self.graph.is_chat())?.get("messages")?;
+        let last = messages.as_array().map_or(Some(messages), |all| all.last())?;
+        Some(derived_id(&[message::read(last).ok()?.id()?]))
     }
 
     fn input(&self, dialect: &Dialect, state: &Value) -> Result<Value, ApiError> {
@@ -230,6 +238,8 @@ impl Launch<'_> {
         past: Option<CheckpointId>,
     ) -> Result<Order, ApiError> {
         let stored = self.app.storage.thread(thread);
+        // A run that has paused or failed is over for a client, so there is nothing to take back.
+        let rolls_back = matches!(self.request.multitask_strategy, Strategy::Rollback) && found.status() == "busy";
         let values = match past {
             Some(past) => {
                 let state = stored.inspect_at(past).await?.values;
@@ -241,21 +251,29 @@ impl Launch<'_> {
                 }
                 self.input(dialect, &state)?
             }
+            // A message that is about to be taken back is not one that the thread has already.
+            None if rolls_back && dialect.is_chat() => {
+                self.input(dialect, &stored.inspect_before_run().await?.values)?
+            }
             None => self.input(dialect, &dialect.context(|| found.values())?)?,
         };
         if let Some(past) = past {
             self.graph.roll_back(thread, past).await?;
         }
-        let queued: Vec<_> = found.tickets().filter(|it| it.entry.is_none() && it.closed.is_none()).collect();
+        let queued: Vec<_> = found.queued().collect();
+        let brings =
+            |id| queued.iter().any(|it| it.note::<Note>().is_some_and(|note| note.message.as_ref() == Some(&id)));
         let if_busy = match self.request.multitask_strategy {
             Strategy::Enqueue if queued.len() >= QUEUE_LIMIT => {
                 let message = format!("the thread has {QUEUE_LIMIT} runs waiting already");
                 return Err(ApiError::new(StatusCode::TOO_MANY_REQUESTS, message));
             }
+            Strategy::Enqueue if self.last_message().is_some_and(brings) => {
+                return Err(ApiError::conflict("a run that is queued has this message's id already"));
+            }
             Strategy::Enqueue => IfBusy::Enqueue,
             Strategy::Reject => IfBusy::Reject,
-            // A run that has paused or failed is over for a client, so there is nothing to take back.
-            Strategy::Rollback if found.status() == "busy" => IfBusy::RollBack,
+            Strategy::Rollback if rolls_back => IfBusy::RollBack,
             Strategy::Interrupt | Strategy::Rollback => IfBusy::Interrupt,
         };
         for ticket in queued.iter().filter(|_| matches!(if_busy, IfBusy::Interrupt | IfBusy::RollBack)) {

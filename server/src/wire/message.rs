@@ -45,7 +45,7 @@ pub(super) fn write(message: &Message, id: &str) -> Value {
 }
 
 /// Reads any of the forms that LangChain takes for a message.
-pub(super) fn read(given: &Value) -> Result<Message, String> {
+pub(crate) fn read(given: &Value) -> Result<Message, String> {
     let (role, content, fields) = match given {
         Value::String(_) => (Some("human"), given, &Value::Null),
         Value::Array(pair) if pair.len() == 2 => (pair[0].as_str(), &pair[1], &Value::Null),

@@ -2,7 +2,7 @@
 
 mod dialect;
 pub(crate) mod drawing;
-mod message;
+pub(crate) mod message;
 mod shown;
 pub(crate) mod state;
 

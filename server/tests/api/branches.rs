@@ -132,3 +132,16 @@ async fn no_state_names_a_parent_that_another_process_has_pruned() {
         assert_eq!(api.history("t").await, [state]);
     }
 }
+
+#[tokio::test]
+async fn a_message_that_is_sent_again_to_a_busy_thread_is_neither_lost_nor_doubled() {
+    let api = Api::start().await;
+    let running = api.create("t", run("chat", human("hang", Some("first")), Null)).await;
+    let queued = api.create("t", run("chat", human("tea", Some("second")), Null)).await;
+    api.refuses("POST /threads/t/runs", run("chat", human("tea", Some("second")), Null), 409, "queued").await;
+    api.refuses(&format!("POST {running}/cancel?action=rollback"), Null, 409, "queued").await;
+    assert_eq!(api.get(&queued).await["status"], "pending");
+
+    let again = run("chat", human("milk", Some("first")), json!({ "multitask_strategy": "rollback" }));
+    assert_eq!(each(&api.wait("t", again).await, "content"), ["milk", "You said milk"]);
+}

@@ -79,6 +79,7 @@ impl Model for Parrot {
     async fn complete(&self, request: &Request) -> Result<Response> {
         let text = match request.messages.last().and_then(Message::as_user) {
             Some("delete") => return Ok(Reply::call("erase", json!({ "file": "notes" })).into()),
+            Some("hang") => std::future::pending().await,
             Some(text) => format!("You said {text}"),
             None => "That is settled".into(),
         };
