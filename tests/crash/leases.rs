@@ -10,6 +10,8 @@ use crate::common::{Database, eventually};
 use crate::stage::{Actor, Stage, Work, complaint};
 
 const LEASE: Duration = Duration::from_millis(500);
+/// For owners that are to keep theirs. A renewal is a commit, which a busy disk can hold up for longer than `LEASE`.
+const LONG_LEASE: Duration = Duration::from_secs(2);
 
 /// `first` waits for a line in the ledger, without yielding if `how` is `blocking`.
 fn graph(actor: &Actor, how: &str) -> StateGraph<Work, (Actor, String)> {
@@ -32,7 +34,8 @@ fn graph(actor: &Actor, how: &str) -> StateGraph<Work, (Actor, String)> {
 }
 
 pub(crate) async fn own(actor: Actor, how: &str) -> Result<()> {
-    let storage = actor.store().await?.storage().with_lease(LEASE);
+    let lease = if matches!(how, "waiting" | "blocking") { LONG_LEASE } else { LEASE };
+    let storage = actor.store().await?.storage().with_lease(lease);
     let durability = if how == "lax" { Durability::AtExit } else { Durability::EachStep };
     graph(&actor, how)
         .compile()?
@@ -87,7 +90,7 @@ pub(crate) async fn a_node_that_outlasts_ten_leases_keeps_its_lease(stage: Stage
         stage.actor.wait_for(&format!("{how} first")).await;
     }
     let began = Instant::now();
-    while began.elapsed() < 10 * LEASE {
+    while began.elapsed() < 10 * LONG_LEASE {
         for (how, _) in &owners {
             assert_eq!(rival.thread(*how).recover().await.unwrap_err().kind(), ErrorKind::Busy);
         }

@@ -4,6 +4,7 @@ mod budgets;
 mod cancels;
 #[path = "../common/mod.rs"]
 mod common;
+mod compensation;
 mod compile;
 mod edits;
 mod events;

@@ -124,26 +124,3 @@ async fn an_unrelated_graphs_deadline_does_not_end_this_run_for_good() {
     _ = thread.invoke(Job::update()).await;
     assert_eq!(thread.status().await.unwrap(), Status::Failed);
 }
-
-#[tokio::test]
-async fn a_way_to_the_clean_up_leaves_no_other_work() {
-    let to_undo = |_: &Job, _| Ok(Command::goto("undo"));
-    let graph = || {
-        marks(&["early", "fine", "next", "joined", "last"])
-            .add_node("broken", async || Err::<(), _>("declined".into()))
-            .add_node("undo", mark)
-            .add_sequence([START, "early", "fine", "next"])
-            .add_edge("early", "broken")
-            .add_join(["early", "broken"], "joined")
-            .add_edge("early", "last")
-            .defer("last")
-    };
-    for graph in
-        [graph().on_any_error(["undo"], to_undo), graph().on_error("broken", ["undo"], to_undo).on_cancel("undo")]
-    {
-        // The gate has the rest of the run read back from the log.
-        let thread = graph.interrupt_before("undo").in_memory();
-        let pause = thread.invoke(Job::update()).await.paused();
-        assert_eq!(thread.resume(Decision::approve(pause.id())).await.done().log, ["early", "fine", "undo"]);
-    }
-}

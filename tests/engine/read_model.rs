@@ -23,7 +23,7 @@ async fn a_fork_from_any_checkpoint_shows_its_gate_before_gated_work_runs() {
             assert_eq!(stands.parent.unwrap().checkpoint, Some(checkpoint.id));
             fails(fork.decide(Decision::approve(gate.id())).await, ErrorKind::Stale, &[]);
             fails(fork.decide(Decision::answer(question.id(), "yes")).await, ErrorKind::Stale, &[]);
-            if let Some(open) = stands.pause {
+            if let Some(open) = stands.pause.filter(|open| open.gates().is_empty()) {
                 fork.decide(Decision::answer(open.id(), "yes")).await.unwrap();
             }
             let shown = graph.thread(fork.id()).recover().await.paused();

@@ -223,3 +223,28 @@ async fn different_waits_can_be_decided_at_once() {
     futures_util::future::try_join_all(decisions).await.unwrap();
     assert_eq!(thread.recover().await.done().log, ["left", "right"]);
 }
+
+#[tokio::test]
+async fn a_copy_and_a_rollback_show_the_gates_of_subgraphs_anew() {
+    let thread = two_gated(Gate::before).in_memory();
+    let shown = thread.invoke(Job::update()).await.paused();
+    let copy = thread.copy("copy").await.unwrap();
+    let checkpoint = thread.history().await.unwrap()[0].id;
+    thread.resume(Decision::approve(shown.id())).await.done();
+    thread.roll_back(checkpoint).await.unwrap();
+    for branch in [copy, thread] {
+        let pause = branch.state().await.unwrap().pause.unwrap();
+        fails(branch.resume(Decision::approve(&shown.gates()[0].id)).await, ErrorKind::Stale, &[]);
+        assert_eq!(branch.resume(Decision::approve(pause.id())).await.done().log, ["left", "right"]);
+    }
+}
+
+#[tokio::test]
+async fn a_migration_of_the_root_shows_the_gates_of_subgraphs_anew() {
+    let store = Memory::new();
+    let shown = two_gated(Gate::before).on(store.clone()).invoke(Job::update()).await.paused();
+    let thread = two_gated(Gate::before).migration(1, |_| Ok(())).on(store);
+    fails(thread.resume(Decision::approve(shown.id())).await, ErrorKind::Stale, &["migrated"]);
+    let pause = thread.state().await.unwrap().pause.unwrap();
+    assert_eq!(thread.resume(Decision::approve(pause.id())).await.done().log, ["left", "right"]);
+}

@@ -45,9 +45,9 @@ impl Ctx {
             (None, shared) => shared,
             (budgets, parent) => Arc::new(Account::new(path.clone(), subgraph.clone(), budgets, Some(parent))),
         };
-        let (run_of, parent) = (scope.place.run.clone(), Some(scope.clone()));
-        let place =
-            Arc::new(Place { run: run_of, path: path.clone(), subgraph, parent, recording: scope.recording, account });
+        let (run_of, parent, recording) = (scope.place.run.clone(), Some(scope.clone()), scope.recording);
+        let routes = Default::default();
+        let place = Arc::new(Place { run: run_of, path: path.clone(), subgraph, parent, recording, account, routes });
         let _running = scope.run(&path);
         let deep = place.subgraph.len().is_multiple_of(LEVELS_PER_TASK);
         let work = Box::pin(run(enter(&place, graph, input.into())?, place));

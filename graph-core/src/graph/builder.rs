@@ -228,7 +228,7 @@ impl<S: State, D: Send + Sync + 'static> StateGraph<S, D> {
         self.set(node, Setting::Handler(Handler::new(names(targets), handler)))
     }
 
-    /// Like `on_error`, for every node that has no handler of its own and is not one of `targets`.
+    /// Like `on_error`, for every node that has no handler of its own, except `targets` and what only they lead to.
     ///
     /// A `goto` of this handler's is in place of all pending work, once the step's other tasks have finished. So is any
     /// handler's `goto` to the graph's `on_cancel` or `on_timeout` node.
@@ -279,7 +279,8 @@ impl<S: State, D: Send + Sync + 'static> StateGraph<S, D> {
 
     /// Like `on_timeout`, for [`cancel`](crate::StoredThread::cancel) on a thread of this graph.
     ///
-    /// Once anything has gone wrong and sent the run to either node, its deadline is lifted and a cancel simply stops it.
+    /// Once anything has gone wrong and sent the run to either node, its deadline is lifted, a cancel simply stops it,
+    /// and a handler that would send it there again fails it. A subgraph with such a node goes there before its caller does.
     pub fn on_cancel(mut self, node: impl Into<Name>) -> Self {
         self.draft.rules.on_cancel = Some(node.into());
         self

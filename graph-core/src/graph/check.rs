@@ -1,6 +1,6 @@
 //! Defects that show only in a graph as a whole.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use petgraph::Direction::Incoming;
 use petgraph::algo::kosaraju_scc;
@@ -8,7 +8,7 @@ use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::{Dfs, EdgeRef, NodeFiltered};
 
 use crate::name::listed;
-use crate::{END, EdgeKind, Name, START, Shape};
+use crate::{END, Edge, EdgeKind, Name, START, Shape};
 
 type Flow = DiGraph<Name, EdgeKind>;
 
@@ -17,10 +17,14 @@ const EXIT: usize = 1;
 
 /// An edge to an unknown node is drawn to `END`, so that one typo is not also reported as an endless loop.
 fn flow(shape: &Shape) -> Flow {
+    flow_of(shape.nodes.iter().map(|node| node.name.clone()), &shape.edges)
+}
+
+fn flow_of(nodes: impl Iterator<Item = Name>, edges: &[Edge]) -> Flow {
     let mut flow = Flow::new();
-    let names = [START.into(), END.into()].into_iter().chain(shape.nodes.iter().map(|node| node.name.clone()));
+    let names = [START.into(), END.into()].into_iter().chain(nodes);
     let index: HashMap<Name, NodeIndex> = names.map(|name: Name| (name.clone(), flow.add_node(name))).collect();
-    for edge in &shape.edges {
+    for edge in edges {
         if let Some(&from) = index.get(&edge.from).filter(|from| from.index() != EXIT) {
             let to = index.get(&edge.to).filter(|to| to.index() != ENTRY);
             flow.add_edge(from, to.copied().unwrap_or(NodeIndex::new(EXIT)), edge.kind);
@@ -49,6 +53,18 @@ pub(super) fn defects(shape: &Shape) -> Vec<String> {
         }
     }
     defects
+}
+
+/// `gateways`, and the nodes that can be reached only through them.
+pub(super) fn only_through(nodes: impl Iterator<Item = Name>, edges: &[Edge], gateways: &[Name]) -> HashSet<Name> {
+    let flow = flow_of(nodes, edges);
+    let is_gateway = |node: NodeIndex| gateways.contains(&flow[node]);
+    let around = NodeFiltered::from_fn(&flow, |node| !is_gateway(node));
+    let mut search = Dfs::new(&around, NodeIndex::new(ENTRY));
+    while search.next(&around).is_some() {}
+    // The search goes on from the gateways, and finds only what it has not found already.
+    search.stack.extend(flow.node_indices().filter(|&node| is_gateway(node)));
+    std::iter::from_fn(|| search.next(&flow)).map(|node| flow[node].clone()).collect()
 }
 
 /// The nodes of the loop that `node` is in, if it is in one.

@@ -64,8 +64,12 @@ impl<S: State> Draft<S> {
         resolver.check_rules();
         links.into_iter().for_each(|link| resolver.link(link));
         settings.into_iter().for_each(|(node, setting)| resolver.set(&node, setting));
+        // An error on the way from the handler's targets would otherwise lead back to them, and repeat their effects.
+        let names = resolver.plan.nodes.iter().map(|node| node.name.clone());
+        let spared = default_handler.as_ref().map(|it| super::check::only_through(names, &resolver.edges, &it.targets));
         for node in 0..resolver.plan.nodes.len() {
-            resolver.complete(node, &default_policy, default_handler.as_ref());
+            let is_spared = spared.as_ref().is_some_and(|spared| spared.contains(resolver.plan.name_of(node)));
+            resolver.complete(node, &default_policy, default_handler.as_ref().filter(|_| !is_spared));
         }
         resolver.finish()
     }
@@ -256,7 +260,7 @@ impl<S: State> Resolver<S> {
         let node = &mut self.plan.nodes[id];
         let name = node.name.clone();
         node.policy = node.policy.clone().or(policy);
-        node.handler = node.handler.take().or_else(|| handler.filter(|it| !it.targets.contains(&name)).cloned());
+        node.handler = node.handler.take().or_else(|| handler.cloned());
         self.plan.has_gates |= node.gates.iter().any(Option::is_some);
         let rescues = node.handler.as_ref().map(|handler| handler.targets.clone()).unwrap_or_default();
         if node.policy.concurrency == Some(0) {

@@ -25,6 +25,9 @@ pub(crate) struct Frame {
     /// The deadline has passed, and the graph is yet to act on that.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) overdue: bool,
+    /// The graph has gone to its `on_cancel` or `on_timeout` node.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) diverted: bool,
     /// Numbers the pending step. It never goes back, so neither do the paths of tasks.
     pub(crate) step: u64,
     /// Steps that this run has taken, which count towards its limit.

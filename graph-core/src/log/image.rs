@@ -33,9 +33,6 @@ pub(crate) struct Image {
     /// Whether the graph has `on_cancel`. The log knows, so that a process without the graph's code can cancel.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) routes_cancel: bool,
-    /// The run has gone to its `on_cancel` or `on_timeout` node.
-    #[serde(skip_serializing_if = "is_default")]
-    pub(crate) diverted: bool,
     /// A cancel that has come and is yet to take effect.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) cancel: Option<Cancel>,
@@ -131,6 +128,8 @@ impl Image {
         });
         let runs = self.children.values_mut().chain([&mut self.root]).map(|frame| &mut frame.deadline);
         waits.chain(runs).flatten().for_each(|deadline| *deadline = deadline.after(by));
+        let gates = self.frames_mut().filter_map(|frame| frame.hold.as_mut()).flat_map(|hold| &mut hold.gates);
+        gates.filter_map(|gate| gate.deadline.as_mut()).for_each(|deadline| *deadline = deadline.after(by));
         self
     }
 
@@ -229,9 +228,9 @@ impl Image {
             }
             Record::Heed { path } => {
                 let frame = self.frame_mut(&path)?;
-                (frame.deadline, frame.overdue) = (None, false);
+                (frame.deadline, frame.overdue, frame.diverted) = (None, false, true);
                 if path.is_root() {
-                    (self.routes_cancel, self.diverted) = (false, true);
+                    self.routes_cancel = false;
                     self.cancel.take_if(|cancel| *cancel != Cancel::Stop);
                 }
             }
@@ -302,7 +301,7 @@ impl Image {
             remember(&mut self.keys, RunKey { key: key.into(), until: None }, KEYS_KEPT);
         }
         (self.run, self.run_after, self.blocked) = (self.run + 1, Some(base), false);
-        (self.routes_cancel, self.cancel, self.diverted) = (routes_cancel, None, false);
+        (self.routes_cancel, self.cancel, self.root.diverted) = (routes_cancel, None, false);
         (self.root.taken, self.stirred, self.crashes) = (0, false, 0);
         self.approvals.clear();
         self.partial.clear();

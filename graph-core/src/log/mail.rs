@@ -67,7 +67,7 @@ impl Book {
                 Mail::Revoke(_) => Record::Ignore("a cancel of a call that had ended".into()),
                 Mail::Discard(key) => Record::Discard(key),
                 Mail::Metadata(metadata) => Record::Metadata(metadata),
-                Mail::Interrupt { .. } if image.diverted || image.cancel.is_some() => {
+                Mail::Interrupt { .. } if image.root.diverted || image.cancel.is_some() => {
                     Record::Ignore("an interrupt".into())
                 }
                 Mail::Cancel { run } | Mail::Interrupt { run } => {
@@ -106,7 +106,7 @@ impl Book {
 impl Image {
     /// Whether the run may not simply be dropped, because its graph cleans up after a cancel.
     pub(crate) fn must_clean_up(&self) -> bool {
-        (self.routes_cancel || self.diverted) && !self.is_finished() && !self.is_blocked()
+        (self.routes_cancel || self.root.diverted) && !self.is_finished() && !self.is_blocked()
     }
 
     /// What a cancel would do now, if anything.

@@ -43,6 +43,8 @@ impl Image {
     }
 
     /// The records that would show anew the open gates of every subgraph but the one at `except`.
+    ///
+    /// An edit elsewhere, or a branch, leaves their states as they were, so this needs none of their graphs' code.
     pub(crate) fn open_gates_of_children(&self, except: &Path) -> Vec<Record> {
         let others = self.open_holds().filter(|(path, ..)| !path.is_root() && *path != except);
         others.map(|(path, _, hold)| Record::Hold { path: path.clone(), gates: hold.gates.clone() }).collect()

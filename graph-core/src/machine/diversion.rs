@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use super::gates::Fired;
 use super::{Machine, Task, combine};
+use crate::error::error;
+use crate::graph::plan::NodeId;
 use crate::log::{Book, Record, Source, Standing};
 use crate::{Cause, Error, ErrorKind, Name, State, Timeout};
 
@@ -63,8 +65,18 @@ impl<S: State> Machine<S> {
         }
     }
 
+    /// Whether going to `node` now would start the clean-up over, and so repeat its effects.
+    pub(crate) fn would_repeat_clean_up(&self, node: NodeId) -> bool {
+        self.diverted && self.plan.cleans_up(node)
+    }
+
+    pub(super) fn refuse_second_clean_up(&self, goto: &[Task], cause: &Cause) -> Result<(), Error> {
+        let Some(task) = goto.iter().find(|task| self.would_repeat_clean_up(task.node)) else { return Ok(()) };
+        Err(error!(Failed, "the run has been to `{}` already, and then {cause}", self.plan.name_of(task.node)))
+    }
+
     fn stand_down(&mut self) {
-        (self.deadline, self.interrupt) = (None, None);
+        (self.deadline, self.interrupt, self.diverted) = (None, None, true);
         self.records.iter_mut().for_each(|records| records.push(Record::Heed { path: self.path.clone() }));
     }
 

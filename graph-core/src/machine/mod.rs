@@ -45,6 +45,7 @@ pub(crate) struct Machine<S: State> {
     pub(crate) deadline: Option<Timestamp>,
     /// A deadline or a cancel that the graph is yet to act on.
     pub(crate) interrupt: Option<Cause>,
+    pub(crate) diverted: bool,
     /// The graph's, or a lower one of the call's.
     pub(crate) step_limit: u64,
     /// `None` when nobody keeps records, so that none are made.
@@ -106,6 +107,7 @@ impl<S: State> Machine<S> {
             handoff,
             deadline,
             interrupt,
+            diverted: false,
             records,
             routes,
             draft,
@@ -240,6 +242,7 @@ impl<S: State> Machine<S> {
             Some(Jump::Here(route)) => {
                 let (declared, goto) = (&self.plan.nodes[node].gotos, detour.goto.insert(Vec::new()));
                 routing::resolve(&self.plan, route, declared, detour.handled.as_ref(), goto)?;
+                detour.handled.iter().try_for_each(|cause| self.refuse_second_clean_up(goto, cause))?;
             }
             Some(Jump::Parent(_)) if self.path.is_root() => {
                 return Err(error!(InvalidRoute, "this graph has no parent"));

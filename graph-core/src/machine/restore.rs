@@ -38,7 +38,7 @@ impl<S: State> Machine<S> {
         let (plan, frame) = (&*self.plan, image.frame(&self.path).ok_or_else(crate::run::task_over)?);
         let cancelled = self.path.is_root() && image.cancel.is_some_and(|cancel| cancel != Cancel::Stop);
         self.interrupt = cancelled.then_some(Cause::Cancelled).or(frame.overdue.then_some(Cause::Overdue));
-        self.deadline = frame.deadline;
+        (self.deadline, self.diverted) = (frame.deadline, frame.diverted);
         (self.step, self.taken, self.handoff) = (frame.step, frame.taken, frame.handoff.clone());
         self.ran = frame.ran.iter().filter_map(|name| plan.find(name)).collect();
         self.tasks = tasks(plan, &frame.tasks)?;

@@ -8,9 +8,11 @@ use tokio::time::{Instant, timeout_at};
 use tracing::{Instrument, Span, info_span};
 
 use super::parallel::Batch;
+use super::place::Interrupts;
 use super::task::{Ending, Job, is_the_nodes_own};
 use super::{Place, is_traced};
 use crate::events::Happening;
+use crate::graph::plan::Rules;
 use crate::log::{Cancel, Path, Record};
 use crate::machine::{Machine, Next};
 use crate::{Cause, Dynamic, Error, Name, State, Timestamp, Usage};
@@ -29,8 +31,15 @@ pub(crate) enum Halt {
 pub(crate) async fn drive<S: State>(machine: &mut Machine<S>, place: &Arc<Place>) -> Result<Halt, Error> {
     // On the runtime's clock, which a test can pause.
     let deadline = machine.deadline.and_then(|at| Instant::now().checked_add(at.since(Timestamp::now())));
+    let Rules { on_cancel, on_timeout, .. } = &machine.plan.rules;
+    let routes = Interrupts { cancel: on_cancel.is_some(), deadline: on_timeout.is_some() };
+    let cleans_up = routes.cancel || routes.deadline;
+    if cleans_up {
+        _ = place.routes.set(routes);
+    }
+    let inherits = cleans_up && !place.path.is_root();
     let mut driver =
-        Driver { machine, place, deadline, news: Vec::new(), waiting: false, failure: None, spoilt: false };
+        Driver { machine, place, deadline, inherits, news: Vec::new(), waiting: false, failure: None, spoilt: false };
     driver.announce_state();
     let halt = driver.run().await;
     // An observer reads results from the log, and hears of the release, so the root's last news needs no commit.
@@ -47,6 +56,8 @@ struct Driver<'a, S: State> {
     /// Events that wait for the commit which makes them true.
     news: Vec<(Option<(Name, Path)>, Happening)>,
     deadline: Option<Instant>,
+    /// It is a subgraph with a clean-up of its own, which its caller's may call for.
+    inherits: bool,
     waiting: bool,
     /// The machine has failed, and must not be used again.
     spoilt: bool,
@@ -63,7 +74,9 @@ impl<S: State> Driver<'_, S> {
             if !stalled || self.place.run.alerts.stops_the_run() {
                 return halt;
             }
-            let heeds = self.is_interrupted() && (halt.is_ok() || self.machine.interrupt_target().is_some());
+            let heeds = self.is_interrupted()
+                && !self.machine.tasks.is_empty()
+                && (halt.is_ok() || self.machine.interrupt_target().is_some());
             match halt.as_ref().err().and_then(|error| self.overrun_to_route(error)) {
                 _ if heeds && !self.in_doubt() => self.heed()?,
                 Some(cause) if !self.in_doubt() => self.wrap_up(cause)?,
@@ -82,8 +95,11 @@ impl<S: State> Driver<'_, S> {
     }
 
     fn wrap_up(&mut self, cause: Cause) -> Result<(), Error> {
-        let targets = self.machine.plan.rules.on_over_budget.iter().map(|node| (node.clone(), cause.clone()));
-        self.machine.divert(targets.collect()).inspect_err(|_| self.spoilt = true)?;
+        let (plan, target) = (&self.machine.plan, self.machine.plan.rules.on_over_budget.clone());
+        let target = target.filter(|node| plan.find(node).is_some_and(|it| !self.machine.would_repeat_clean_up(it)));
+        if let Some(target) = target {
+            self.machine.divert(vec![(target, cause)]).inspect_err(|_| self.spoilt = true)?;
+        }
         self.place.with_book(|book| book.write(Record::WrapUp { path: self.place.path.clone() }))?;
         self.write()
     }
@@ -99,8 +115,14 @@ impl<S: State> Driver<'_, S> {
     }
 
     async fn run_steps(&mut self) -> Result<Halt, Error> {
+        let first = self.machine.step;
         loop {
-            if self.is_interrupted() && !self.must_finish_step() {
+            // An interrupt that came during the last step is owed its node too. One that came later is too late.
+            let is_owed = |machine: &Machine<S>| machine.step > first && machine.interrupt_target().is_some();
+            if self.is_interrupted()
+                && (!self.machine.tasks.is_empty() || is_owed(self.machine))
+                && !self.must_finish_step()
+            {
                 self.heed()?;
             }
             let next = self.machine.next(Timestamp::now).inspect_err(|_| self.spoilt = true);
@@ -147,7 +169,7 @@ impl<S: State> Driver<'_, S> {
         }
     }
 
-    /// Whether a deadline or a routed cancel has come while work remains.
+    /// Whether a deadline or a routed cancel has come.
     #[inline]
     fn is_interrupted(&mut self) -> bool {
         if self.deadline.is_some_and(|deadline| self.machine.deadline.is_some() && deadline <= Instant::now()) {
@@ -159,7 +181,10 @@ impl<S: State> Driver<'_, S> {
                 self.machine.interrupt = Some(Cause::Cancelled);
             }
         }
-        self.machine.interrupt.is_some() && !self.machine.tasks.is_empty() && !self.spoilt
+        if self.inherits && self.machine.interrupt.is_none() && !self.machine.tasks.is_empty() {
+            self.machine.interrupt = self.place.interrupt_from_above();
+        }
+        self.machine.interrupt.is_some() && !self.spoilt
     }
 
     /// A step that has recorded something runs on first, so that what it has done reaches the state.

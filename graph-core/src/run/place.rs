@@ -1,6 +1,7 @@
 //! What a graph needs to know about the run that it is part of.
 
-use std::sync::Arc;
+use std::iter::successors;
+use std::sync::{Arc, OnceLock};
 
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -11,9 +12,9 @@ use super::{Account, Budgets, Journal};
 use crate::ctx::Scope;
 use crate::error::error;
 use crate::events::{Happening, Sink};
-use crate::log::{Book, Path, Record};
+use crate::log::{Book, Cancel, Frame, Path, Record};
 use crate::storage::Alerts;
-use crate::{Error, Event, Name};
+use crate::{Cause, Error, Event, Name, Timestamp};
 
 /// Shared by every graph and task of one run.
 pub(crate) struct Run {
@@ -34,6 +35,13 @@ pub(crate) struct Place {
     /// Whether this graph's steps are recorded: for a store, or for a retry of an enclosing task.
     pub(crate) recording: bool,
     pub(crate) account: Arc<Account>,
+    /// Those for which this graph has a node. Its driver sets it, if there are any.
+    pub(crate) routes: OnceLock<Interrupts>,
+}
+
+pub(crate) struct Interrupts {
+    pub(super) cancel: bool,
+    pub(super) deadline: bool,
 }
 
 impl Place {
@@ -42,7 +50,36 @@ impl Place {
             (journal.ledger.is_some(), journal.alerts.clone(), Default::default());
         let run = Arc::new(Run { alerts, journal: Arc::new(journal), sink, drafts, spawned });
         let account = Arc::new(Account::new(Path::ROOT, Arc::default(), budgets, None));
-        Arc::new(Self { run, path: Path::ROOT, subgraph: Arc::default(), parent: None, recording, account })
+        Arc::new(Self {
+            run,
+            path: Path::ROOT,
+            subgraph: Arc::default(),
+            parent: None,
+            recording,
+            account,
+            routes: OnceLock::new(),
+        })
+    }
+
+    /// A cancel or a deadline that a calling graph waits to act on. It reaches a subgraph only if that and each graph
+    /// between have a node for it, since one that has none would go on as if its work had been done.
+    pub(super) fn interrupt_from_above(&self) -> Option<Cause> {
+        self.run.journal.read(|book| {
+            let (image, now) = (book.image(), Timestamp::now());
+            let heeding = |routes: fn(&Interrupts) -> bool| {
+                let places = successors(Some(self), |place| place.parent.as_ref().map(|scope| &*scope.place));
+                places.map_while(move |place| {
+                    let frame = image.frame(&place.path).filter(|frame| !frame.diverted)?;
+                    place.routes.get().is_some_and(routes).then_some((&place.path, frame))
+                })
+            };
+            let is_cancelled = image.cancel.is_some_and(|cancel| cancel != Cancel::Stop);
+            if is_cancelled && heeding(|it| it.cancel).any(|(path, _)| path.is_root()) {
+                return Some(Cause::Cancelled);
+            }
+            let is_overdue = |frame: &Frame| frame.overdue || frame.deadline.is_some_and(|deadline| deadline <= now);
+            heeding(|it| it.deadline).skip(1).any(|(_, frame)| is_overdue(frame)).then_some(Cause::Overdue)
+        })
     }
 
     pub(crate) fn book_time(&self) -> Result<(), Error> {
@@ -66,7 +103,7 @@ impl Place {
     /// Writes to the book, unless an enclosing task has ended: what it left running has no place in the log.
     pub(crate) fn with_book<T>(&self, work: impl FnOnce(&mut Book) -> Result<T, Error>) -> Result<T, Error> {
         self.run.journal.with(|book| {
-            let mut enclosing = std::iter::successors(self.parent.as_ref(), |scope| scope.place.parent.as_ref());
+            let mut enclosing = successors(self.parent.as_ref(), |scope| scope.place.parent.as_ref());
             if enclosing.any(|scope| scope.is_closed()) { Err(task_over()) } else { work(book) }
         })
     }

@@ -1,7 +1,7 @@
 //! Starting a thread from another's past.
 
 use super::{Opened, Segment, StoredThread};
-use crate::log::{Image, Record};
+use crate::log::{Image, Path, Record};
 use crate::run::{Halt, end_for};
 use crate::storage::{Fence, Head};
 use crate::{CheckpointId, Error, Name, Parent};
@@ -9,7 +9,7 @@ use crate::{CheckpointId, Error, Name, Parent};
 impl StoredThread {
     /// Like [`Thread::fork`](crate::Thread::fork), without the graph's code. No approval carries over.
     ///
-    /// Only that code can show a gate, so a fork with work to do is left `Stopped` until `recover` takes it up, and
+    /// Only that code can show a gate of the root graph, so a fork with work to do is left `Stopped` until `recover` takes it up, and
     /// then pauses anew before anything gated runs. One made where a gate of the root graph had fired is also due,
     /// since all that a [`Worker`](crate::Worker) can do with it is show that gate.
     pub async fn fork(&self, checkpoint: CheckpointId, id: impl Into<Name>) -> Result<Self, Error> {
@@ -46,7 +46,9 @@ impl StoredThread {
         history: &[Segment],
     ) -> Result<Opened, Error> {
         let sequence = history.first().map_or(0, |newest| newest.last);
+        let gates = image.open_gates_of_children(&Path::ROOT);
         let mut opened = Opened::fresh(image.branch(), Head { sequence, fence: Fence::default() });
-        opened.book.write(Record::Branch(Parent { thread: self.id().into(), checkpoint })).map(|()| opened)
+        opened.book.write(Record::Branch(Parent { thread: self.id().into(), checkpoint }))?;
+        gates.into_iter().try_for_each(|hold| opened.book.write(hold)).map(|()| opened)
     }
 }

@@ -9,6 +9,7 @@ use super::fold::REACH;
 use super::view::{past_status, view};
 use super::{Segment, StoredThread};
 use crate::delta::Deltas;
+use crate::error::error;
 use crate::log::{Image, Page, replay};
 use crate::storage::Head;
 use crate::{Checkpoint, CheckpointId, Delta, Error, ThreadState, Timestamp};
@@ -176,6 +177,25 @@ impl StoredThread {
     /// The thread as it was at a checkpoint, with its state as JSON.
     pub async fn inspect_at(&self, checkpoint: CheckpointId) -> Result<ThreadState<Value>, Error> {
         self.named(async { inspect(&self.image_at(checkpoint).await?.0) }).await
+    }
+
+    /// The thread as a submitted call with [`IfBusy::RollBack`](crate::IfBusy::RollBack) would find it, once the run
+    /// under way had been taken back.
+    pub async fn inspect_before_run(&self) -> Result<ThreadState<Value>, Error> {
+        self.named(async {
+            let present = self.open().await?;
+            let present = present.book.image();
+            inspect(&self.image_before_run(present, present.carried_on_after()).await?)
+        })
+        .await
+    }
+
+    /// The image from which the latest run started, or from which it was carried on after the entry `resumed`.
+    pub(crate) async fn image_before_run(&self, present: &Image, resumed: Option<u64>) -> Result<Image, Error> {
+        let gone = || error!(UnknownCheckpoint, "its history does not reach back to before this run");
+        let base = resumed.or(present.run_after).ok_or_else(gone)?;
+        let segment = self.segment(Some(base.max(1))).await?.ok_or_else(gone)?;
+        if base == 0 { replay::first_snapshot(&segment.pages) } else { segment.image() }
     }
 
     /// Whether the log still has the commit that made this checkpoint, which a [prune](Self::prune) may have dropped.

@@ -2,7 +2,7 @@
 
 use super::Thread;
 use crate::error::error;
-use crate::log::{End, Image, Record, replay};
+use crate::log::{End, Image, Path, Record};
 use crate::stored::Opened;
 use crate::{CheckpointId, Error, Name, Parent, State, ThreadState};
 
@@ -84,13 +84,10 @@ impl<S: State> Thread<S> {
         .await
     }
 
-    /// The image from which the latest run started, or from which it was carried on after the entry `resumed`.
+    /// What a rollback of the latest run goes back to, unless a doubt forbids that.
     pub(super) async fn before_run(&self, present: &Image, resumed: Option<u64>) -> Result<Image, Error> {
         present.refuse_doubt()?;
-        let gone = || error!(UnknownCheckpoint, "its history does not reach back to before this run");
-        let base = resumed.or(present.run_after).ok_or_else(gone)?;
-        let segment = self.segment(Some(base.max(1))).await?.ok_or_else(gone)?;
-        if base == 0 { replay::first_snapshot(&segment.pages) } else { segment.image() }
+        self.image_before_run(present, resumed).await
     }
 
     pub(super) fn rolled_back(
@@ -100,7 +97,10 @@ impl<S: State> Thread<S> {
         checkpoint: Option<CheckpointId>,
     ) -> Result<Opened, Error> {
         let branch = Record::Branch(Parent { thread: self.id().into(), checkpoint });
-        let book = opened.book.restart(|present| past.branch().inheriting(present, opened.head.sequence), branch)?;
+        let gates = past.open_gates_of_children(&Path::ROOT);
+        let mut book =
+            opened.book.restart(|present| past.branch().inheriting(present, opened.head.sequence), branch)?;
+        gates.into_iter().try_for_each(|hold| book.write(hold))?;
         Ok(Opened { book: book.into(), ..opened })
     }
 

@@ -101,14 +101,13 @@ impl<S: State> Thread<S> {
     async fn edit_at(&self, path: &Path, update: impl Update) -> Result<ThreadState<S>, Error> {
         let mut opened = self.open_to_edit().await?;
         let ended = opened.book.image().end.clone().filter(|end| end.is_final() || matches!(end, End::Cancelled));
-        let bystanders = opened.book.image().open_gates_of_children(path);
         self.evolve(&mut opened)?;
+        let bystanders = opened.book.image().open_gates_of_children(path);
         let frame = opened.book.frame(path)?;
         if self.known_version(frame).is_some_and(|known| known != frame.version) {
             return Err(error!(Mismatch, "that subgraph's state is of another version: `recover` the thread first"));
         }
         opened.book.edit(path, update)?;
-        // Their states are as they were, so they can be shown again without running their graphs.
         bystanders.into_iter().try_for_each(|hold| opened.book.write(hold))?;
         let end = self.show_gates(&mut opened, ended)?;
         // The edit itself may have set off a gate.
@@ -142,8 +141,11 @@ impl<S: State> Thread<S> {
 
     /// Brings the root up to this code, so that what is written next builds on that.
     pub(super) fn evolve(&self, opened: &mut Opened) -> Result<(), Error> {
-        let frame = evolved(&self.graph.plan, &opened.book.image().root, Pending::Kept)?;
-        frame.map_or(Ok(()), |frame| opened.book.write(Record::Enter { path: Path::ROOT, frame: Box::new(frame) }))
+        let image = opened.book.image();
+        let Some(frame) = evolved(&self.graph.plan, &image.root, Pending::Kept)? else { return Ok(()) };
+        let voided = (frame.version != image.root.version).then(|| image.open_gates_of_children(&Path::ROOT));
+        opened.book.write(Record::Enter { path: Path::ROOT, frame: Box::new(frame) })?;
+        voided.into_iter().flatten().try_for_each(|hold| opened.book.write(hold))
     }
 
     /// Commits a change that runs no node. `ended` is how the run had ended, where the change leaves that standing.

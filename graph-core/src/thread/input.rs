@@ -6,7 +6,7 @@ use crate::error::error;
 use crate::events::Sink;
 use crate::limits::{check_metadata, check_name};
 use crate::log::{Cancel, Image, Mail, Path, Queued, Record, Start, Writes};
-use crate::machine::{Machine, NewerVersion, check_graph};
+use crate::machine::{Machine, NewerVersion, Pending, check_graph, evolved};
 use crate::state::codec;
 use crate::storage::{Head, busy};
 use crate::stored::Opened;
@@ -101,7 +101,10 @@ impl<S: State> Thread<S> {
             IfBusy::Reject if image.is_finished() && !image.queue.is_empty() => {
                 return Err(error!(Busy, "earlier input is queued: a worker or `recover` runs it"));
             }
-            IfBusy::Reject if image.cancel.is_some_and(|cancel| cancel != Cancel::Stop) => {
+            IfBusy::Reject
+                if image.cancel.is_some_and(|cancel| cancel != Cancel::Stop)
+                    && (!options.supersede || self.check_clean_up_can_run(image).is_ok()) =>
+            {
                 return Err(error!(
                     Unfinished,
                     "its cancelled run is yet to clean up: a worker or `recover` does that"
@@ -149,8 +152,9 @@ impl<S: State> Thread<S> {
         let is_first = cancelled.replace(image.run) != Some(image.run);
         if !opened.held {
             image.refuse_doubt()?;
+            self.check_clean_up_can_run(image)?;
         }
-        if image.diverted && !opened.held && !image.is_due(Timestamp::now()) {
+        if image.root.diverted && !opened.held && !image.is_due(Timestamp::now()) {
             let status = status(image, false);
             return Err(error!(Unfinished, "its run is {status} while cleaning up: carry that on, or `supersede` it"));
         }
@@ -158,6 +162,11 @@ impl<S: State> Thread<S> {
             return self.post(None, &Mail::Interrupt { run: image.run }).await;
         }
         if opened.held || leave { Ok(()) } else { self.attend().await.map(drop) }
+    }
+
+    /// A migration may be unable to bring the pending work along.
+    fn check_clean_up_can_run(&self, image: &Image) -> Result<(), Error> {
+        evolved(&self.graph.plan, &image.root, Pending::Kept).map(drop)
     }
 
     fn run_record(&self, key: Option<String>, (after, base): (u64, u64), reset: Writes) -> Record {

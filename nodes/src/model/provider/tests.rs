@@ -153,7 +153,8 @@ async fn the_responses_api_gets_its_phases_back_and_commentary_is_not_read_as_da
         request.schema = Some(json!({ "type": "object" }));
         assert_eq!(model.complete(&request).await.unwrap().reply.content(), "{}");
 
-        let expected = messages.map(|(phase, text)| json!({ "role": "assistant", "phase": phase, "content": text }));
+        let expected = messages
+            .map(|(phase, text)| json!({ "type": "message", "role": "assistant", "phase": phase, "content": text }));
         assert_eq!(last_sent(&server).await["input"].as_array().unwrap()[1..], expected);
     }
 }

@@ -38,9 +38,9 @@ fn said(reply: &Reply) -> Vec<Value> {
             phase = next.get("phase");
             None
         }
-        Part::Text(text) => {
-            Some(without_blanks(json!({ "role": "assistant", "content": text, "phase": phase.take() })))
-        }
+        Part::Text(text) => Some(without_blanks(
+            json!({ "type": "message", "role": "assistant", "content": text, "phase": phase.take() }),
+        )),
         Part::Signature(sealed) => Some(json!({ "type": "reasoning", "encrypted_content": sealed, "summary": [] })),
         Part::ToolCall(ToolCall { id, name, args }) => {
             Some(json!({ "type": "function_call", "call_id": id, "name": name, "arguments": args.to_string() }))
