@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use throughline::prelude::*;
 
-use crate::harness::{Compile, Expect, Job, asks, chain, explain, fails, mark, marks, nest, until_due};
+use crate::harness::{Compile, Effects, Expect, Job, asks, chain, explain, fails, mark, marks, nest, until_due, waits};
 
 async fn broken() -> Result<()> {
     Err("declined".into())
@@ -91,4 +91,59 @@ async fn a_cancel_that_a_migration_bars_does_not_strand_the_thread() {
     thread.cancel().await.unwrap();
     fails(thread.recover().await, ErrorKind::Mismatch, &["supersede"]);
     thread.invoke(Job::update()).supersede().await.paused();
+}
+
+#[tokio::test]
+async fn a_caller_waits_for_a_subgraphs_clean_up_unless_it_is_cancelled_again() {
+    for (cancels, expected) in [(1, "a Some(Cancelled) Some(Cancelled)"), (2, "Some(Cancelled)")] {
+        let child = undoing(chain(&["a"]).add_node("ask", asks).add_edge("a", "ask")).interrupt_before("undo");
+        let thread = undoing(nest("child", child)).in_memory();
+        thread.invoke(Job::update()).await.paused();
+        thread.cancel().await.unwrap();
+        let pause = thread.recover().await.paused();
+        fails(thread.invoke(Job::update()).if_busy(IfBusy::Interrupt).await, ErrorKind::Unfinished, &["cleaning up"]);
+        if cancels == 1 {
+            thread.decide(Decision::approve(pause.id())).await.unwrap();
+        } else {
+            thread.cancel().await.unwrap();
+        }
+        assert_eq!(thread.recover().await.done().log.join(" "), expected);
+    }
+}
+
+#[tokio::test]
+async fn a_cancel_in_the_last_step_cleans_up_unless_that_step_was_the_clean_up() {
+    for (last, expected) in [("work", "work undo"), ("undo", "undo")] {
+        let effects = Effects::default();
+        let graph = StateGraph::<Job>::new("job").with_deps(effects.clone()).add_node(last, waits);
+        let graph = if last == "undo" { graph } else { graph.add_node("undo", mark) };
+        let thread = graph.add_edge(START, last).on_cancel("undo").in_memory();
+        let run = thread.start(Job::update()).await.unwrap();
+        effects.wait_for("started").await;
+        thread.cancel().await.unwrap();
+        // Time for the owner to read its inbox.
+        tokio::time::sleep(Duration::from_millis(100)).await;
+        effects.record("go");
+        assert_eq!(run.await.done().log.join(" "), expected);
+    }
+}
+
+#[tokio::test]
+async fn a_handler_that_leads_back_to_the_ordinary_path_covers_it() {
+    let act = async |job: Arc<Job>| if job.log.len() < 2 { broken().await } else { Ok(()) };
+    let graph = chain(&["plan"]).add_node("act", act).add_edge("plan", "act");
+    let thread = graph.on_any_error(["plan"], |_, _| Ok(Command::goto("plan"))).in_memory();
+    assert_eq!(thread.invoke(Job::update()).await.done().log, ["plan", "plan"]);
+}
+
+#[tokio::test]
+async fn a_fork_at_the_clean_up_knows_that_it_is_there() {
+    let graph =
+        marks(&["undo"]).add_node("pay", broken).add_node("notify", broken).add_sequence([START, "pay", "notify"]);
+    let thread = graph.add_edge("undo", "notify").on_any_error(["undo"], to_undo).on_cancel("undo").in_memory();
+    thread.invoke(Job::update()).await.unwrap_err();
+    let there = thread.history().await.unwrap().into_iter().find(|it| it.next == ["undo"]).unwrap();
+    let fork = thread.fork(there.id, "fork").await.unwrap();
+    fails(fork.recover().await, ErrorKind::Failed, &["has been to `undo`"]);
+    assert_eq!(fork.state().await.unwrap().values.log, ["undo"]);
 }

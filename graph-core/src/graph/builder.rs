@@ -228,7 +228,8 @@ impl<S: State, D: Send + Sync + 'static> StateGraph<S, D> {
         self.set(node, Setting::Handler(Handler::new(names(targets), handler)))
     }
 
-    /// Like `on_error`, for every node that has no handler of its own, except `targets` and what only they lead to.
+    /// Like `on_error`, for every node that has no handler of its own, except `targets` and the nodes that follow
+    /// them only after something has gone wrong.
     ///
     /// A `goto` of this handler's is in place of all pending work, once the step's other tasks have finished. So is any
     /// handler's `goto` to the graph's `on_cancel` or `on_timeout` node.

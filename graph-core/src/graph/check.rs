@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use petgraph::Direction::Incoming;
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::{DiGraph, NodeIndex};
-use petgraph::visit::{Dfs, EdgeRef, NodeFiltered};
+use petgraph::visit::{Dfs, EdgeFiltered, EdgeRef, NodeFiltered, Walker};
 
 use crate::name::listed;
 use crate::{END, Edge, EdgeKind, Name, START, Shape};
@@ -55,16 +55,18 @@ pub(super) fn defects(shape: &Shape) -> Vec<String> {
     defects
 }
 
-/// `gateways`, and the nodes that can be reached only through them.
-pub(super) fn only_through(nodes: impl Iterator<Item = Name>, edges: &[Edge], gateways: &[Name]) -> HashSet<Name> {
-    let flow = flow_of(nodes, edges);
-    let is_gateway = |node: NodeIndex| gateways.contains(&flow[node]);
+/// The `targets` of a handler, and the nodes that only they lead to. One that is on the ordinary path leads to none.
+pub(super) fn aftermath(nodes: impl Iterator<Item = Name>, edges: &[Edge], targets: &[Name]) -> HashSet<Name> {
+    let (flow, entry) = (flow_of(nodes, edges), NodeIndex::new(ENTRY));
+    let ordinary = EdgeFiltered::from_fn(&flow, |edge| !edge.weight().is_exceptional());
+    let ordinary: HashSet<_> = Dfs::new(&ordinary, entry).iter(&ordinary).collect();
+    let is_gateway = |node: NodeIndex| targets.contains(&flow[node]) && !ordinary.contains(&node);
     let around = NodeFiltered::from_fn(&flow, |node| !is_gateway(node));
-    let mut search = Dfs::new(&around, NodeIndex::new(ENTRY));
+    let mut search = Dfs::new(&around, entry);
     while search.next(&around).is_some() {}
     // The search goes on from the gateways, and finds only what it has not found already.
     search.stack.extend(flow.node_indices().filter(|&node| is_gateway(node)));
-    std::iter::from_fn(|| search.next(&flow)).map(|node| flow[node].clone()).collect()
+    search.iter(&flow).map(|node| flow[node].clone()).chain(targets.iter().cloned()).collect()
 }
 
 /// The nodes of the loop that `node` is in, if it is in one.

@@ -1,6 +1,7 @@
 //! A graph as it was described, and its resolution into a plan.
 
 use std::any::TypeId;
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use hashlink::LinkedHashSet;
@@ -64,9 +65,7 @@ impl<S: State> Draft<S> {
         resolver.check_rules();
         links.into_iter().for_each(|link| resolver.link(link));
         settings.into_iter().for_each(|(node, setting)| resolver.set(&node, setting));
-        // An error on the way from the handler's targets would otherwise lead back to them, and repeat their effects.
-        let names = resolver.plan.nodes.iter().map(|node| node.name.clone());
-        let spared = default_handler.as_ref().map(|it| super::check::only_through(names, &resolver.edges, &it.targets));
+        let spared = default_handler.as_ref().map(|handler| resolver.spared_by(handler));
         for node in 0..resolver.plan.nodes.len() {
             let is_spared = spared.as_ref().is_some_and(|spared| spared.contains(resolver.plan.name_of(node)));
             resolver.complete(node, &default_policy, default_handler.as_ref().filter(|_| !is_spared));
@@ -256,6 +255,16 @@ impl<S: State> Resolver<S> {
     }
 
     /// Applies the graph's defaults to a node.
+    /// An error on the way from the graph's handler would otherwise lead back there, and repeat its effects.
+    fn spared_by(&self, handler: &Handler<S>) -> HashSet<Name> {
+        let mut edges = self.edges.clone();
+        for node in &self.plan.nodes {
+            let targets = node.handler.iter().flat_map(|own| &own.targets);
+            edges.extend(targets.map(|to| Edge { from: node.name.clone(), to: to.clone(), kind: EdgeKind::Error }));
+        }
+        check::aftermath(self.plan.nodes.iter().map(|node| node.name.clone()), &edges, &handler.targets)
+    }
+
     fn complete(&mut self, id: NodeId, policy: &Policy, handler: Option<&Handler<S>>) {
         let node = &mut self.plan.nodes[id];
         let name = node.name.clone();

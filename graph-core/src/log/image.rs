@@ -351,7 +351,7 @@ impl Image {
 
     pub(crate) fn drop_work(&mut self) {
         self.root.clear();
-        (self.root.deadline, self.root.overdue) = (None, false);
+        (self.root.deadline, self.root.overdue, self.root.diverted) = (None, false, false);
         self.forget(&Path::ROOT);
     }
 

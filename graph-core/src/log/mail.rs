@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Book, Cancel, End, Image, Queued, Record};
+use super::{Book, Cancel, End, Image, Path, Queued, Record};
 use crate::json::Json;
 use crate::storage::Fence;
 use crate::{Error, Metadata, PauseId, Status, Timestamp};
@@ -109,6 +109,16 @@ impl Image {
         (self.routes_cancel || self.root.diverted) && !self.is_finished() && !self.is_blocked()
     }
 
+    /// Whether a subgraph beneath `path` has gone to its own clean-up, and has not finished.
+    pub(crate) fn cleans_up_beneath(&self, path: &Path) -> bool {
+        self.children.range(path.beneath()).any(|(_, frame)| frame.diverted && !frame.tasks.is_empty())
+    }
+
+    /// Whether `path` is part of a subgraph's clean-up, which its callers' cancels and deadlines wait for.
+    pub(crate) fn cleans_up_around(&self, path: &Path) -> bool {
+        path.ancestors().any(|path| self.children.get(&path).is_some_and(|frame| frame.diverted))
+    }
+
     /// What a cancel would do now, if anything.
     pub(crate) fn cancel_would(&self) -> Option<Cancel> {
         match (&self.end, self.routes_cancel) {
@@ -118,6 +128,9 @@ impl Image {
             (Some(End::Failed(_) | End::Cancelled), true) => Some(Cancel::DivertNow),
             // A second cancel is for a step that hangs.
             (None, true) if self.cancel.is_some() => Some(Cancel::DivertNow),
+            (Some(End::Paused), true) if self.cleans_up_beneath(&Path::ROOT) && self.cancel.is_some() => {
+                Some(Cancel::DivertNow)
+            }
             (_, true) => Some(Cancel::Divert),
         }
     }

@@ -210,11 +210,18 @@ impl Image {
         target: Target,
         open: &HashMap<u64, Open<'_>>,
     ) -> Result<Vec<u64>, Error> {
-        let cancelled = matches!(self.end, Some(End::Cancelled)) || self.cancel.is_some();
+        let cleans_up =
+            open.get(&number).map_or(self.cleans_up_beneath(&Path::ROOT), |it| self.cleans_up_around(it.path));
+        let cancelled = matches!(self.end, Some(End::Cancelled)) || (self.cancel.is_some() && !cleans_up);
         let covered: Vec<_> = if cancelled && target != Target::Doubt {
             return Err(error!(Stale, "the run of `{id}` has been cancelled"));
         } else if self.end.is_some() && number == self.pause {
-            self.decidable().filter(|(_, wait)| wait.target == target).map(|(number, _)| number).collect()
+            let is_live =
+                |wait: &Open| self.cancel.is_none() || target == Target::Doubt || self.cleans_up_around(wait.path);
+            self.decidable()
+                .filter(|(_, wait)| wait.target == target && is_live(wait))
+                .map(|(number, _)| number)
+                .collect()
         } else if let Some(wait) = open.get(&number) {
             Vec::from_iter((wait.target == target).then_some(number))
         } else if self.decided.contains(&number) || self.decidable().any(|(waiting, _)| waiting == number) {
@@ -236,7 +243,8 @@ impl Image {
     fn is_too_late(&self, wait: &Open<'_>, now: Timestamp) -> bool {
         let passed = |deadline: Option<Timestamp>| deadline.is_some_and(|deadline| deadline <= now);
         let mut enclosing = wait.path.ancestors().filter_map(|path| self.frame(&path));
-        passed(wait.deadline) || enclosing.any(|frame| frame.overdue || passed(frame.deadline))
+        let is_overdue = enclosing.any(|frame| frame.overdue || passed(frame.deadline));
+        passed(wait.deadline) || (is_overdue && !self.cleans_up_around(wait.path))
     }
 
     pub(super) fn number_of(&self, id: &PauseId) -> Result<u64, Error> {

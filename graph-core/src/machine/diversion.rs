@@ -58,6 +58,13 @@ impl<S: State> Machine<S> {
         if there { Ok(()) } else { self.divert(vec![(target, cause)]) }
     }
 
+    /// Lets the step that has just run stand for the clean-up, if it was that node's anyway.
+    pub(crate) fn heed_if_there(&mut self) {
+        if self.tasks.iter().all(|task| Some(self.plan.name_of(task.node)) == self.interrupt_target()) {
+            self.stand_down();
+        }
+    }
+
     /// A run that an error or a rejection has sent to the node that cleans up must not be sent there again.
     pub(super) fn note_if_diverted(&mut self) {
         if self.tasks.iter().any(|task| task.cause.is_some() && self.plan.cleans_up(task.node)) {

@@ -310,6 +310,10 @@ impl<S: State> Machine<S> {
         }
         self.fired = None;
         self.step += 1;
+        // Before the step's record, so that a fork from its checkpoint knows too.
+        if self.plan.rules.on_cancel.is_some() || self.plan.rules.on_timeout.is_some() {
+            self.note_if_diverted();
+        }
         if let Some(records) = &mut self.records {
             restore::describe(&self.plan, &mut self.tasks, &mut self.draft.next)?;
             if !self.path.is_root() {
@@ -318,9 +322,6 @@ impl<S: State> Machine<S> {
             records.push(Record::Step(mem::take(&mut self.draft)));
         } else if !(self.draft.source.is_tasks() && self.draft.mark.is_empty() && self.draft.unmark.is_empty()) {
             self.draft = Step::default();
-        }
-        if self.plan.rules.on_cancel.is_some() || self.plan.rules.on_timeout.is_some() {
-            self.note_if_diverted();
         }
         Ok(())
     }

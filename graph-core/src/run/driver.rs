@@ -2,20 +2,19 @@
 
 use std::iter;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use tokio::time::{Instant, timeout_at};
 use tracing::{Instrument, Span, info_span};
 
+use super::interrupts::Interrupts;
 use super::parallel::Batch;
-use super::place::Interrupts;
 use super::task::{Ending, Job, is_the_nodes_own};
 use super::{Place, is_traced};
 use crate::events::Happening;
 use crate::graph::plan::Rules;
-use crate::log::{Cancel, Path, Record};
+use crate::log::Path;
 use crate::machine::{Machine, Next};
-use crate::{Cause, Dynamic, Error, Name, State, Timestamp, Usage};
+use crate::{Dynamic, Error, Name, State, Timestamp, Usage};
 
 /// Why the loop returned.
 #[derive(Clone, Copy, PartialEq)]
@@ -37,9 +36,8 @@ pub(crate) async fn drive<S: State>(machine: &mut Machine<S>, place: &Arc<Place>
     if cleans_up {
         _ = place.routes.set(routes);
     }
-    let inherits = cleans_up && !place.path.is_root();
     let mut driver =
-        Driver { machine, place, deadline, inherits, news: Vec::new(), waiting: false, failure: None, spoilt: false };
+        Driver { machine, place, deadline, cleans_up, news: Vec::new(), waiting: false, failure: None, spoilt: false };
     driver.announce_state();
     let halt = driver.run().await;
     // An observer reads results from the log, and hears of the release, so the root's last news needs no commit.
@@ -50,17 +48,17 @@ pub(crate) async fn drive<S: State>(machine: &mut Machine<S>, place: &Arc<Place>
     halt
 }
 
-struct Driver<'a, S: State> {
-    machine: &'a mut Machine<S>,
-    place: &'a Arc<Place>,
+pub(super) struct Driver<'a, S: State> {
+    pub(super) machine: &'a mut Machine<S>,
+    pub(super) place: &'a Arc<Place>,
     /// Events that wait for the commit which makes them true.
     news: Vec<(Option<(Name, Path)>, Happening)>,
-    deadline: Option<Instant>,
-    /// It is a subgraph with a clean-up of its own, which its caller's may call for.
-    inherits: bool,
+    pub(super) deadline: Option<Instant>,
+    /// The graph has an `on_cancel` or an `on_timeout` node.
+    pub(super) cleans_up: bool,
     waiting: bool,
     /// The machine has failed, and must not be used again.
-    spoilt: bool,
+    pub(super) spoilt: bool,
     /// The step's first failure, by task.
     failure: Option<(usize, Error)>,
 }
@@ -76,7 +74,8 @@ impl<S: State> Driver<'_, S> {
             }
             let heeds = self.is_interrupted()
                 && !self.machine.tasks.is_empty()
-                && (halt.is_ok() || self.machine.interrupt_target().is_some());
+                && (halt.is_ok() || self.machine.interrupt_target().is_some())
+                && !self.awaits_clean_up();
             match halt.as_ref().err().and_then(|error| self.overrun_to_route(error)) {
                 _ if heeds && !self.in_doubt() => self.heed()?,
                 Some(cause) if !self.in_doubt() => self.wrap_up(cause)?,
@@ -84,24 +83,6 @@ impl<S: State> Driver<'_, S> {
             }
             self.waiting = false;
         }
-    }
-
-    /// A graph answers once for its own budget and those within it. A caller's is the caller's to route.
-    fn overrun_to_route(&self, error: &Error) -> Option<Cause> {
-        let overrun = error.overrun().filter(|overrun| overrun.subgraph.len() >= self.place.subgraph.len())?;
-        let again = self.place.run.journal.read(|book| book.image().meter.wrapping_up.contains(&self.place.path));
-        let routes = self.machine.plan.rules.on_over_budget.is_some() && !again && !self.spoilt;
-        routes.then(|| Cause::OverBudget(Box::new(overrun.clone())))
-    }
-
-    fn wrap_up(&mut self, cause: Cause) -> Result<(), Error> {
-        let (plan, target) = (&self.machine.plan, self.machine.plan.rules.on_over_budget.clone());
-        let target = target.filter(|node| plan.find(node).is_some_and(|it| !self.machine.would_repeat_clean_up(it)));
-        if let Some(target) = target {
-            self.machine.divert(vec![(target, cause)]).inspect_err(|_| self.spoilt = true)?;
-        }
-        self.place.with_book(|book| book.write(Record::WrapUp { path: self.place.path.clone() }))?;
-        self.write()
     }
 
     /// A step that has recorded something may finish, so that what it has done reaches the state.
@@ -156,6 +137,9 @@ impl<S: State> Driver<'_, S> {
                 // A subgraph that was told to stop looks like one that waits.
                 return Ok(if self.place.run.alerts.stops_the_run() { Halt::Stopped } else { Halt::Waiting });
             }
+            if self.cleans_up && self.is_interrupted() {
+                self.machine.heed_if_there();
+            }
             let closed = self.machine.close().inspect_err(|_| self.spoilt = true);
             // The log says whether a cancel still needs heeding, so it must know of this step.
             self.write().and(closed)?;
@@ -167,43 +151,6 @@ impl<S: State> Driver<'_, S> {
                 self.news.push((None, Happening::StepFinished { step }));
             }
         }
-    }
-
-    /// Whether a deadline or a routed cancel has come.
-    #[inline]
-    fn is_interrupted(&mut self) -> bool {
-        if self.deadline.is_some_and(|deadline| self.machine.deadline.is_some() && deadline <= Instant::now()) {
-            self.machine.interrupt.get_or_insert(Cause::Overdue);
-        }
-        if self.place.run.alerts.divert.load(Ordering::Relaxed) && self.place.path.is_root() {
-            self.place.run.alerts.divert.store(false, Ordering::Relaxed);
-            if self.place.run.journal.read(|book| book.image().cancel.is_some_and(|it| it != Cancel::Stop)) {
-                self.machine.interrupt = Some(Cause::Cancelled);
-            }
-        }
-        if self.inherits && self.machine.interrupt.is_none() && !self.machine.tasks.is_empty() {
-            self.machine.interrupt = self.place.interrupt_from_above();
-        }
-        self.machine.interrupt.is_some() && !self.spoilt
-    }
-
-    /// A step that has recorded something runs on first, so that what it has done reaches the state.
-    fn must_finish_step(&self) -> bool {
-        let routed = self.machine.interrupt_target().is_some();
-        let (now, under_way) =
-            self.place.run.journal.read(|book| {
-                (book.image().cancel == Some(Cancel::DivertNow), book.image().is_under_way(&self.place.path))
-            });
-        routed && under_way && (!now || self.in_doubt())
-    }
-
-    fn in_doubt(&self) -> bool {
-        self.place.run.journal.read(|book| book.image().has_doubt(&self.place.path))
-    }
-
-    fn heed(&mut self) -> Result<(), Error> {
-        self.machine.heed().inspect_err(|_| self.spoilt = true)?;
-        self.write()
     }
 
     async fn run_tasks_until(&mut self, deadline: Option<Instant>) -> Result<(), Error> {
@@ -295,7 +242,7 @@ impl<S: State> Driver<'_, S> {
     }
 
     #[inline]
-    fn write(&mut self) -> Result<(), Error> {
+    pub(super) fn write(&mut self) -> Result<(), Error> {
         if !self.machine.has_records() {
             return Ok(());
         }

@@ -5,6 +5,7 @@ mod drafts;
 mod driver;
 mod ending;
 mod flight;
+mod interrupts;
 mod journal;
 mod owner;
 mod parallel;

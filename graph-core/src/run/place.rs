@@ -8,13 +8,14 @@ use tokio::task::JoinSet;
 use tracing::Instrument;
 
 use super::drafts::Drafts;
+use super::interrupts::Interrupts;
 use super::{Account, Budgets, Journal};
 use crate::ctx::Scope;
 use crate::error::error;
 use crate::events::{Happening, Sink};
-use crate::log::{Book, Cancel, Frame, Path, Record};
+use crate::log::{Book, Path, Record};
 use crate::storage::Alerts;
-use crate::{Cause, Error, Event, Name, Timestamp};
+use crate::{Error, Event, Name};
 
 /// Shared by every graph and task of one run.
 pub(crate) struct Run {
@@ -35,13 +36,8 @@ pub(crate) struct Place {
     /// Whether this graph's steps are recorded: for a store, or for a retry of an enclosing task.
     pub(crate) recording: bool,
     pub(crate) account: Arc<Account>,
-    /// Those for which this graph has a node. Its driver sets it, if there are any.
+    /// Set by the graph's driver, if it routes any.
     pub(crate) routes: OnceLock<Interrupts>,
-}
-
-pub(crate) struct Interrupts {
-    pub(super) cancel: bool,
-    pub(super) deadline: bool,
 }
 
 impl Place {
@@ -58,27 +54,6 @@ impl Place {
             recording,
             account,
             routes: OnceLock::new(),
-        })
-    }
-
-    /// A cancel or a deadline that a calling graph waits to act on. It reaches a subgraph only if that and each graph
-    /// between have a node for it, since one that has none would go on as if its work had been done.
-    pub(super) fn interrupt_from_above(&self) -> Option<Cause> {
-        self.run.journal.read(|book| {
-            let (image, now) = (book.image(), Timestamp::now());
-            let heeding = |routes: fn(&Interrupts) -> bool| {
-                let places = successors(Some(self), |place| place.parent.as_ref().map(|scope| &*scope.place));
-                places.map_while(move |place| {
-                    let frame = image.frame(&place.path).filter(|frame| !frame.diverted)?;
-                    place.routes.get().is_some_and(routes).then_some((&place.path, frame))
-                })
-            };
-            let is_cancelled = image.cancel.is_some_and(|cancel| cancel != Cancel::Stop);
-            if is_cancelled && heeding(|it| it.cancel).any(|(path, _)| path.is_root()) {
-                return Some(Cause::Cancelled);
-            }
-            let is_overdue = |frame: &Frame| frame.overdue || frame.deadline.is_some_and(|deadline| deadline <= now);
-            heeding(|it| it.deadline).skip(1).any(|(_, frame)| is_overdue(frame)).then_some(Cause::Overdue)
         })
     }
 

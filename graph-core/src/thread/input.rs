@@ -154,7 +154,8 @@ impl<S: State> Thread<S> {
             image.refuse_doubt()?;
             self.check_clean_up_can_run(image)?;
         }
-        if image.root.diverted && !opened.held && !image.is_due(Timestamp::now()) {
+        let cleans_up = image.root.diverted || (image.cancel.is_some() && image.cleans_up_beneath(&Path::ROOT));
+        if cleans_up && !opened.held && !image.is_due(Timestamp::now()) {
             let status = status(image, false);
             return Err(error!(Unfinished, "its run is {status} while cleaning up: carry that on, or `supersede` it"));
         }

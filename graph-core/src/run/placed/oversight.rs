@@ -125,7 +125,9 @@ impl<'a> Placed<'a> {
         self.place.run.journal.read(|book| {
             let (image, now) = (book.image(), Timestamp::now());
             let mut deadlines = self.path.ancestors().filter_map(|path| image.frame(&path)?.deadline);
-            !image.is_under_way(&self.path) && (image.cancel.is_some() || deadlines.any(|at| at <= now))
+            !image.is_under_way(&self.path)
+                && !image.cleans_up_around(&self.path)
+                && (image.cancel.is_some() || deadlines.any(|at| at <= now))
         })
     }
 
