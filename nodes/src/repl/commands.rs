@@ -166,13 +166,7 @@ impl<S: PlanState, P: Person> Exchange<'_, S, P> {
         if state.as_ref().is_none_or(|state| state.status == Status::Failed || state.next == [COMPACT]) {
             return self.append(state.as_ref(), notes).await;
         }
-        let thread = &self.repl.thread;
-        if thread.update_state(appending::<S>(notes)).await.map_err(|error| self.explain(error))?.status
-            == Status::Stopped
-        {
-            // A subagent's gate, which shows itself again only when its graph runs.
-            self.follow(thread.recover(), true).await??;
-        }
+        self.repl.thread.update_state(appending::<S>(notes)).await.map_err(|error| self.explain(error))?;
         Ok(())
     }
 
